@@ -1,0 +1,3 @@
+module example.com/drainbudget
+
+go 1.22
