@@ -58,9 +58,9 @@ func FromEnv(getenv func(string) string) (Budget, error) {
 func parseVar(getenv func(string) string, name string) (time.Duration, error) {
 	d, err := Parse(getenv(name))
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", name, err)
+		err = fmt.Errorf("%s: %w", name, err)
 	}
-	return d, nil
+	return d, err
 }
 
 // PreStop returns how long to keep serving after readiness starts to fail.
