@@ -26,7 +26,7 @@
 //
 // # From deletion to SIGKILL
 //
-//	deletion       SIGTERM                              SIGKILL
+//	deletion       SIGTERM                                SIGKILL
 //	| preStop hook | PreStop    | Shutdown    | 5s margin |
 //	| (if any)     | serve on   | finish work | exit      |
 //	               |<-------- GracePeriodSeconds -------->|

@@ -29,8 +29,8 @@ const (
 // budget.
 //
 // Wait on the methods; write the fields. A server that waits on the fields
-// does not drain at all when the variables are unset. A renderer that writes
-// the methods' results into a pod's env turns none into "0s", the default.
+// does not drain at all when the variables are unset. The methods' results
+// have been through [Effective], so they do not belong in a pod's env.
 //
 // If you compute a field, say by subtracting from a cap, store a result of
 // zero as a negative value, or the phase grows back to its default.
@@ -125,8 +125,7 @@ func Effective(d, def time.Duration) time.Duration {
 // it as configured, before [Effective]. The empty string gives 0.
 //
 // On failure it returns 0 and an error, one line of printable ASCII, that
-// quotes the value, gives the cause and says how to write a value. The wording
-// may change between releases.
+// quotes the value, gives the cause and says how to write a duration.
 func Parse(s string) (time.Duration, error) {
 	const (
 		form    = `write it like "10s" or "1500ms"`
