@@ -1,134 +1,190 @@
 package drainbudget_test
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log"
+	"math"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
 	"sync/atomic"
+	"syscall"
+	"testing"
 	"time"
 
 	"example.com/drainbudget"
 )
 
-// A server fails readiness, serves through the pause, and then finishes the
-// request that is still in flight.
+// This is the whole main function of a server that drains. On SIGTERM or Ctrl-C
+// it fails its readiness check, keeps serving through the pause, and then
+// finishes the requests in flight. While it drains, another SIGTERM changes
+// nothing and Ctrl-C ends it at once.
 func Example_server() {
-	env := map[string]string{"PRE_STOP_DELAY": "200ms", "SHUTDOWN_TIMEOUT": "1h"}
-	b, err := drainbudget.FromEnv(func(name string) string { return env[name] }) // or os.Getenv
+	budget, err := drainbudget.FromEnv(os.Getenv)
 	if err != nil {
 		log.Fatal(err)
 	}
+	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
+	signal.Notify(interrupt, os.Interrupt)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
+	ln, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDR"), ":8080"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Printf("listening on %s (pause %v, shutdown within %v)", ln.Addr(), budget.PreStop(), budget.Shutdown())
 
 	var draining atomic.Bool
-	inFlight, shuttingDown := make(chan struct{}), make(chan struct{})
 	mux := http.NewServeMux()
-	mux.HandleFunc("/", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		io.Copy(io.Discard, r.Body) // your work goes here
+		io.WriteString(w, "hello\n")
+	})
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if draining.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
+			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
 	})
-	mux.HandleFunc("/slow", func(http.ResponseWriter, *http.Request) {
-		close(inFlight)
-		<-shuttingDown
+	srv := &http.Server{ReadHeaderTimeout: 10 * time.Second}
+	srv.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Tell keep-alive clients to move during the pause. SetKeepAlivesEnabled(false) loses
+		// as many requests as doing nothing: it closes connections that clients are about to use.
+		if draining.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		mux.ServeHTTP(w, r)
 	})
-	ln, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		log.Fatal(err)
-	}
-	srv := &http.Server{Handler: mux}
-	srv.RegisterOnShutdown(func() { close(shuttingDown) })
-	go srv.Serve(ln)
-
-	get := func(path string) string {
-		resp, err := http.Get("http://" + ln.Addr().String() + path)
-		if err != nil {
+	go func() {
+		if err := srv.Serve(ln); err != http.ErrServerClosed {
 			log.Fatal(err)
 		}
-		defer resp.Body.Close()
-		return path + " " + resp.Status
-	}
-	slow := make(chan string)
-	go func() { slow <- get("/slow") }()
-	<-inFlight
-	fmt.Println("running:", get("/readyz"))
+	}()
 
-	// SIGTERM would arrive here.
+	select {
+	case <-terminate:
+	case <-interrupt:
+	}
 	draining.Store(true)
-	pause := time.After(b.PreStop())
-	fmt.Println("pausing:", get("/readyz"))
-	fmt.Println("pausing:", get("/"))
-	<-pause
+	go func() { <-interrupt; log.Fatal("interrupted: exiting at once") }()
+	log.Print("draining: /readyz fails, / still serves")
+	time.Sleep(budget.PreStop())
 
-	// A context derived from a signal's context would already be cancelled.
-	ctx, cancel := context.WithTimeout(context.Background(), b.Shutdown())
+	// Start from Background: a context tied to the signal would already be cancelled.
+	ctx, cancel := context.WithTimeout(context.Background(), budget.Shutdown())
 	defer cancel()
-	if err := srv.Shutdown(ctx); err != nil {
-		log.Fatal(err)
+	if err := srv.Shutdown(ctx); err != nil { // only once: each call runs the RegisterOnShutdown callbacks
+		log.Fatalf("connections were still open after %s (%v): %v", drainbudget.EnvShutdownTimeout, budget.Shutdown(), err)
 	}
-	fmt.Println("drained:", <-slow)
-	// Output:
-	// running: /readyz 200 OK
-	// pausing: /readyz 503 Service Unavailable
-	// pausing: / 200 OK
-	// drained: /slow 200 OK
+	log.Print("drained")
 }
 
-// A renderer reads the container's env as the kubelet will, and refuses what it
-// cannot see.
+// A renderer works out the grace period from the container in the manifest, not
+// from its own environment. When the manifest does not show how long the
+// container needs, it refuses and says what to change.
 func Example_renderer() {
-	type envVar struct{ name, value, valueFrom string }
+	// With k8s.io/api/core/v1, write instead: type container = corev1.Container
 	type container struct {
-		env          []envVar
-		envFrom      []string
-		preStopSleep int64 // seconds
+		Env []struct {
+			Name, Value string
+			ValueFrom   *struct{}
+		}
+		EnvFrom   []struct{}
+		Lifecycle *struct {
+			PreStop *struct{ Sleep *struct{ Seconds int64 } }
+		}
 	}
 
-	render := func(c container) (string, error) {
+	// Call gracePeriod only for containers that use drainbudget, and never lower a
+	// period that another container needs. A database that needs 600 would get 40.
+	gracePeriod := func(c container) (int64, error) {
 		env := map[string]string{}
-		for _, e := range c.env {
-			if e.name != drainbudget.EnvPreStopDelay && e.name != drainbudget.EnvShutdownTimeout {
+		for _, e := range c.Env {
+			if e.Name != drainbudget.EnvPreStopDelay && e.Name != drainbudget.EnvShutdownTimeout {
 				continue
 			}
-			if e.valueFrom != "" {
-				return "", fmt.Errorf("%s: cannot read valueFrom; give a literal value", e.name)
+			switch _, seen := env[e.Name]; {
+			case seen: // an upgrade merges env by name, so either entry may win
+				return 0, fmt.Errorf("%s: is in env more than once; keep one entry", e.Name)
+			case e.ValueFrom != nil:
+				return 0, fmt.Errorf("%s: cannot read valueFrom; give a literal value", e.Name)
+			case strings.Contains(e.Value, "$("):
+				return 0, fmt.Errorf("%s: cannot follow the reference in %q; give a literal value", e.Name, e.Value)
 			}
-			env[e.name] = e.value // the last duplicate wins
+			env[e.Name] = e.Value
 		}
-		if len(c.envFrom) > 0 && len(env) < 2 { // env beats envFrom
-			return "", fmt.Errorf("cannot read envFrom; set %s and %s in env",
+		if len(c.EnvFrom) > 0 && len(env) < 2 { // env overrides envFrom
+			return 0, fmt.Errorf("cannot read envFrom; set both %s and %s in env",
 				drainbudget.EnvPreStopDelay, drainbudget.EnvShutdownTimeout)
 		}
-		b, err := drainbudget.FromEnv(func(name string) string { return env[name] })
+		budget, err := drainbudget.FromEnv(func(name string) string { return env[name] })
 		if err != nil {
-			return "", err
+			return 0, err
 		}
-		return fmt.Sprintf("terminationGracePeriodSeconds: %d", c.preStopSleep+b.GracePeriodSeconds()), nil
+		if c.Lifecycle == nil || c.Lifecycle.PreStop == nil {
+			return budget.GracePeriodSeconds(), nil
+		}
+		sleep := c.Lifecycle.PreStop.Sleep // the hook spends the same grace period, before SIGTERM
+		if sleep == nil {
+			return 0, errors.New("cannot time this preStop hook; remove it or use preStop.sleep")
+		}
+		if sleep.Seconds < 0 || sleep.Seconds > math.MaxInt32 {
+			return 0, fmt.Errorf("preStop.sleep.seconds is %d; use 0 to %d", sleep.Seconds, math.MaxInt32)
+		}
+		return sleep.Seconds + budget.GracePeriodSeconds(), nil
 	}
 
-	for _, c := range []container{
-		{preStopSleep: 15, env: []envVar{ // 15 + (5 + 120 + 5)
-			{name: "SHUTDOWN_TIMEOUT", value: "10s"},
-			{name: "DATABASE_URL", valueFrom: "secret/db"},
-			{name: "SHUTDOWN_TIMEOUT", value: "2m"},
-		}},
-		{env: []envVar{{name: "SHUTDOWN_TIMEOUT", valueFrom: "configmap/app"}}},
-		{envFrom: []string{"configmap/app"}},
+	for _, manifest := range []string{
+		// Both values are literal, so the other settings do not matter: 10 + 120 + 5.
+		`{"env": [{"name": "PRE_STOP_DELAY", "value": "10s"}, {"name": "SHUTDOWN_TIMEOUT", "value": "2m"},
+		          {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "app", "key": "token"}}}],
+		  "envFrom": [{"configMapRef": {"name": "app"}}],
+		  "lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`,
+		// A sleep hook adds to the defaults: 20 + 5 + 30 + 5.
+		`{"lifecycle": {"preStop": {"sleep": {"seconds": 20}}}}`,
+		// The rest are refused.
+		`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}, {"name": "SHUTDOWN_TIMEOUT", "value": "10s"}]}`,
+		`{"env": [{"name": "PRE_STOP_DELAY", "valueFrom": {"configMapKeyRef": {"name": "app", "key": "pause"}}}]}`,
+		`{"env": [{"name": "DRAIN", "value": "90"}, {"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`,
+		`{"env": [{"name": "PRE_STOP_DELAY", "value": "10s"}], "envFrom": [{"configMapRef": {"name": "app"}}]}`,
+		`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`,
+		`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`,
+		`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`,
+		`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`,
 	} {
-		fragment, err := render(c)
-		if err != nil {
-			fmt.Println("refused:", err)
-			continue
+		var c container
+		if err := json.Unmarshal([]byte(manifest), &c); err != nil {
+			log.Fatal(err)
 		}
-		fmt.Println(fragment)
+		if seconds, err := gracePeriod(c); err != nil {
+			fmt.Println("refused:", err)
+		} else {
+			fmt.Println("terminationGracePeriodSeconds:", seconds)
+		}
 	}
 	// Output:
-	// terminationGracePeriodSeconds: 145
-	// refused: SHUTDOWN_TIMEOUT: cannot read valueFrom; give a literal value
-	// refused: cannot read envFrom; set PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env
+	// terminationGracePeriodSeconds: 135
+	// terminationGracePeriodSeconds: 60
+	// refused: SHUTDOWN_TIMEOUT: is in env more than once; keep one entry
+	// refused: PRE_STOP_DELAY: cannot read valueFrom; give a literal value
+	// refused: SHUTDOWN_TIMEOUT: cannot follow the reference in "$(DRAIN)s"; give a literal value
+	// refused: cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env
+	// refused: SHUTDOWN_TIMEOUT: "90" is a number with no unit; write it like "10s" or "1500ms"; "0" is the default, "-1s" gives the phase no time at all, and nothing waits forever
+	// refused: cannot time this preStop hook; remove it or use preStop.sleep
+	// refused: preStop.sleep.seconds is -1; use 0 to 2147483647
+	// refused: preStop.sleep.seconds is 2147483648; use 0 to 2147483647
 }
 
 // Zero does not turn the pause off. A negative value does.
@@ -215,4 +271,188 @@ func ExampleBudget_GracePeriodSeconds() {
 	// Output:
 	// needs 15s, fits: true
 	// needs 37s, fits: false
+}
+
+// TestServerExample runs Example_server as a child process and sends it real signals.
+func TestServerExample(t *testing.T) {
+	if os.Getenv("DRAINBUDGET_TEST_CHILD") != "" {
+		go func() { io.Copy(io.Discard, os.Stdin); os.Exit(2) }() // stdin closes if the parent dies
+		Example_server()
+		return
+	}
+	if runtime.GOOS == "windows" || runtime.GOOS == "wasip1" {
+		t.Skip("needs Unix signals")
+	}
+
+	runServer(t, "a request in flight finishes though SIGTERM repeats", "300ms", "1h", func(s *child) {
+		finish := s.holdRequest()
+		s.signal(syscall.SIGTERM, "draining")
+		s.signal(syscall.SIGTERM, "")
+		s.wantPause(300*time.Millisecond, hangLimit)
+		s.signal(syscall.SIGTERM, "")
+		finish()
+		s.wantExit(0, "drained")
+	})
+	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
+		keepAlive := s.dial()
+		s.exchange(keepAlive, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK")
+		s.signal(syscall.SIGTERM, "draining")
+		s.exchange(s.dial(), "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "503 Service Unavailable, close")
+		s.exchange(keepAlive, "GET / HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK, close")
+		s.signal(os.Interrupt, "")
+		s.wantExit(1, "interrupted")
+	})
+	runServer(t, "a stuck request gets the pause and then the timeout", "100ms", "100ms", func(s *child) {
+		s.holdRequest()
+		s.signal(syscall.SIGTERM, "")
+		s.wantExit(1, "connections were still open after SHUTDOWN_TIMEOUT")
+		if took := time.Since(s.signalled); took < 200*time.Millisecond {
+			s.t.Errorf("gave up after %v; want at least 200ms", took)
+		}
+	})
+	runServer(t, "one Ctrl-C drains and a second ends the shutdown", "-1s", "1h", func(s *child) {
+		s.holdRequest()
+		s.signal(os.Interrupt, "draining")
+		s.wantPause(0, hangLimit)
+		s.signal(os.Interrupt, "")
+		s.wantExit(1, "interrupted")
+	})
+	runServer(t, "the drain survives its log's reader, with the timeout unset", "-1s", "", func(s *child) {
+		finish := s.holdRequest()
+		s.stderr.Close()
+		s.signal(syscall.SIGTERM, "")
+		s.wantPause(0, hangLimit)
+		finish()
+		s.wantExit(0, "")
+	})
+	runServer(t, "unset variables still pause", "", "", func(s *child) {
+		s.signal(syscall.SIGTERM, "draining")
+		s.wantPause(5*time.Second, 300*time.Millisecond)
+	})
+	t.Run("a bad value or address stops the boot", func(t *testing.T) {
+		startChild(t, "SHUTDOWN_TIMEOUT=30").wantExit(1, `SHUTDOWN_TIMEOUT: "30"`)
+		startChild(t, "ADDR=127.0.0.1:99999").wantExit(1, "invalid port")
+	})
+	// From outside the process a second call shows only in timing, so read the source.
+	t.Run("Shutdown is called once", func(t *testing.T) {
+		source, err := os.ReadFile("example_test.go")
+		if calls := regexp.MustCompile(`\.Shutdown\(\w`).FindAll(source, -1); err != nil || len(calls) != 1 {
+			t.Errorf("found %d calls, error %v; want 1", len(calls), err)
+		}
+	})
+}
+
+const hangLimit = 30 * time.Second // a child that is still running by then is killed
+
+// A child is a process that runs Example_server.
+type child struct {
+	t         *testing.T
+	cmd       *exec.Cmd
+	stderr    io.ReadCloser
+	log       *bufio.Scanner
+	addr      string
+	signalled time.Time // just before the first signal
+}
+
+// runServer runs steps against a listening child. An empty value leaves its variable unset.
+func runServer(t *testing.T, name, preStop, shutdown string, steps func(*child)) {
+	t.Run(name, func(t *testing.T) {
+		b, err := drainbudget.FromEnv(env(preStop, shutdown))
+		check(t, err)
+		t.Logf("budget: pause %v, shutdown %v, grace period %ds", b.PreStop(), b.Shutdown(), b.GracePeriodSeconds())
+		vars := []string{"PRE_STOP_DELAY=" + preStop, "SHUTDOWN_TIMEOUT=" + shutdown}
+		s := startChild(t, slices.DeleteFunc(vars, func(v string) bool { return strings.HasSuffix(v, "=") })...)
+		s.addr, _, _ = strings.Cut(s.awaitLog("listening on "), " ")
+		steps(s)
+	})
+}
+
+func startChild(t *testing.T, vars ...string) *child {
+	ctx, kill := context.WithTimeout(context.Background(), hangLimit)
+	cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^TestServerExample$")
+	t.Cleanup(func() { kill(); cmd.Wait() })
+	cmd.Env = append([]string{"DRAINBUDGET_TEST_CHILD=1", "ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}, vars...)
+	_, stdinErr := cmd.StdinPipe()
+	stderr, stderrErr := cmd.StderrPipe()
+	check(t, errors.Join(stdinErr, stderrErr, cmd.Start()))
+	return &child{t: t, cmd: cmd, stderr: stderr, log: bufio.NewScanner(stderr)}
+}
+
+// awaitLog prints the log as far as text and returns the rest of that line. Empty text awaits nothing.
+func (s *child) awaitLog(text string) string {
+	for text != "" {
+		if !s.log.Scan() {
+			s.t.Fatalf("the log ended without %q", text)
+		}
+		s.t.Log("server:", s.log.Text())
+		if _, rest, found := strings.Cut(s.log.Text(), text); found {
+			return rest
+		}
+	}
+	return ""
+}
+
+func (s *child) signal(sig os.Signal, wantLog string) {
+	s.signalled = cmp.Or(s.signalled, time.Now())
+	s.t.Log("signal:", sig)
+	check(s.t, s.cmd.Process.Signal(sig))
+	s.awaitLog(wantLog)
+}
+
+func (s *child) dial() net.Conn {
+	conn, err := net.Dial("tcp", s.addr)
+	check(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+// exchange sends text and checks the response's status, plus ", close" if it tells the client to leave.
+func (s *child) exchange(conn net.Conn, text, want string) {
+	_, writeErr := io.WriteString(conn, text)
+	resp, readErr := http.ReadResponse(bufio.NewReader(conn), nil)
+	check(s.t, errors.Join(writeErr, readErr))
+	io.Copy(io.Discard, resp.Body)
+	got := resp.Status
+	if resp.Close {
+		got += ", close"
+	}
+	if got != want {
+		s.t.Fatalf("sent %q, got %s; want %s", text, got, want)
+	}
+}
+
+// holdRequest returns once a handler is waiting for a request's body, which finish sends.
+func (s *child) holdRequest() (finish func()) {
+	conn := s.dial()
+	s.exchange(conn, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", "100 Continue")
+	return func() { s.exchange(conn, ".", "200 OK, close") }
+}
+
+// wantPause waits up to watch for the listener to close, and fails if it closes before the pause is over.
+func (s *child) wantPause(pause, watch time.Duration) {
+	for start := time.Now(); time.Since(start) < watch; time.Sleep(2 * time.Millisecond) {
+		conn, err := net.Dial("tcp", s.addr)
+		if err != nil {
+			if took := time.Since(s.signalled); took < pause {
+				s.t.Fatalf("stopped listening after %v; want a pause of %v", took, pause)
+			}
+			return
+		}
+		conn.Close()
+	}
+}
+
+func (s *child) wantExit(code int, wantLog string) {
+	s.awaitLog(wantLog)
+	if err := s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
+		s.t.Fatalf("the server ended with error %v; want exit status %d", err, code)
+	}
+	s.t.Log("server:", s.cmd.ProcessState)
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
