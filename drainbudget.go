@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // The variables that [FromEnv] reads.
@@ -127,10 +130,7 @@ func Effective(d, def time.Duration) time.Duration {
 // On failure it returns 0 and an error, one line of printable ASCII, that
 // quotes the value, gives the cause and says how to write a duration.
 func Parse(s string) (time.Duration, error) {
-	const (
-		form    = `write it like "10s" or "1500ms"`
-		special = `"0" is the default, "-1s" gives the phase no time at all, and nothing waits forever`
-	)
+	const form = "write it like 10s or 1500ms"
 	if s == "" {
 		return 0, nil
 	}
@@ -138,29 +138,71 @@ func Parse(s string) (time.Duration, error) {
 		return 0, fmt.Errorf("value is over the limit of %d bytes; %s", maxValueBytes, form)
 	}
 	d, err := time.ParseDuration(s)
-	if err != nil {
-		return 0, fmt.Errorf("%+q %s; %s; %s", s, diagnose(s), form, special)
+	if err == nil {
+		return d, nil
 	}
-	return d, nil
+	advice := form
+	if seeksSpecialValue(s) {
+		advice += "; 0 selects the default, -1s means no wait, and there is no unlimited setting"
+	}
+	return 0, fmt.Errorf("%+q %s; %s", s, diagnose(s), advice)
 }
+
+// Patterns for a refused value. They are compiled on use, so that a program
+// with good values never pays for them.
+const (
+	// A comment's marker, unless it is part of a placeholder or a URL.
+	comment = `^[^{:]*(#([^{]|$)|//|/\*|\s;|;\s)`
+
+	placeholder = `\$[\w{(]` + // shell and Kubernetes: $X, ${X}, $(X)
+		`|\{[{%]|\{` + identifier + `\}|<[%\pL].*>` + // templates: {{ .X }}, {x}, <no value>
+		`|@` + identifier + `@|__` + identifier + `__` + // build tools: @X@, __X__
+		`|%` + identifier + `%|!` + identifier + `!` + // Windows: %X%, !X!
+		`|^%[\pL(!]` // format strings: %ds, %(x)s, %!d(MISSING)
+	identifier = `[\pL_][\w.-]*`
+
+	// Anything but printable ASCII and the two letters that can mean micro.
+	oddCharacter = `[^ -~\x{b5}\x{3bc}]`
+)
 
 // diagnose says why time.ParseDuration refused s, outermost fault first.
 // It never proposes a repair: 30000 may be seconds or milliseconds.
 func diagnose(s string) string {
-	switch {
+	switch odd := find(oddCharacter, s); {
 	case strings.TrimSpace(s) != s:
 		return "has white space around it"
-	case strings.Trim(s, "\"'`‘’“”„«»") != s:
-		return "has quotes kept in the value"
-	case strings.HasPrefix(s, "$"):
-		return "is a variable that was not expanded"
-	case strings.Trim(s, "+-.0123456789") == "" && wellFormed(s+"s"):
-		return "is a number with no unit"
+	case find(comment, s) != "":
+		return "has a comment in it"
+	case strings.TrimFunc(s, isQuote) != s:
+		return "has quotation marks as part of the value"
+	case find(placeholder, s) != "":
+		return "has a placeholder that was not filled in"
+	case odd != "":
+		return "has an invisible or non-ASCII character, " + strings.Trim(strconv.QuoteToASCII(odd), `"`)
+	case find(`[\d.]$`, s) != "" && wellFormed(s+"s"):
+		return "has no unit at the end"
 	case wellFormed(s):
-		return "is out of range (about 2562047h either side of zero)"
+		return "is out of range (about 292 years at most)"
 	default:
-		return "is not a Go duration (the units are ns, us, ms, s, m and h)"
+		return "is not a duration (units: ns, us, ms, s, m, h)"
 	}
+}
+
+// seeksSpecialValue reports whether s may be an attempt to turn a phase off or
+// to lift its limit: a negative number, a zero or a word.
+func seeksSpecialValue(s string) bool {
+	s, _, _ = strings.Cut(s, "#") // a comment's words do not count
+	nonZeroDigit := find(`[^\PN0]`, s) != ""
+	zeroOrWord := find(`[0\pL∞]`, s) != "" && !nonZeroDigit && find(placeholder, s) == ""
+	return zeroOrWord || find(`^-\.?\d`, s) != ""
+}
+
+func find(pattern, s string) string {
+	return regexp.MustCompile(pattern).FindString(s)
+}
+
+func isQuote(r rune) bool {
+	return r == '`' || unicode.Is(unicode.Quotation_Mark, r)
 }
 
 // wellFormed reports whether s is a duration in all but size.

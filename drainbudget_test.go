@@ -13,19 +13,20 @@ import (
 	"example.com/drainbudget"
 )
 
-// The causes, as a message words them.
+// The full wording of the errors. No other test spells it out.
 const (
-	unit       = "is a number with no unit"
-	space      = "has white space around it"
-	quotes     = "has quotes kept in the value"
-	unexpanded = "is a variable that was not expanded"
-	outOfRange = "is out of range"
-	syntax     = "is not a Go duration"
-)
+	unit        = "has no unit at the end"
+	space       = "has white space around it"
+	quotes      = "has quotation marks as part of the value"
+	comment     = "has a comment in it"
+	placeholder = "has a placeholder that was not filled in"
+	character   = "has an invisible or non-ASCII character, "
+	outOfRange  = "is out of range (about 292 years at most)"
+	syntax      = "is not a duration (units: ns, us, ms, s, m, h)"
+	tooLong     = "value is over the limit of 256 bytes"
 
-const (
-	advice  = `; write it like "10s" or "1500ms"; "0" is the default, "-1s" gives the phase no time at all, and nothing waits forever`
-	tooLong = `value is over the limit of 256 bytes; write it like "10s" or "1500ms"`
+	form    = "; write it like 10s or 1500ms"
+	special = "; 0 selects the default, -1s means no wait, and there is no unlimited setting"
 )
 
 var accepted = []struct {
@@ -59,82 +60,73 @@ var accepted = []struct {
 	{strings.Repeat("0", 254) + "1s", time.Second}, // 256 bytes
 }
 
-var refused = []struct{ in, cause string }{
-	{"30", unit},
-	{"30000", unit},
-	{"30000000000", unit},
-	{"1.5", unit},
-	{"-1", unit},
-	{"0.0", unit},
-	{"5", unit},
-	{"00", unit},
-	{"+30", unit},
-	{".5", unit},
-	{"5.", unit},
-	{"12345678901234567890123", unit},
+// Each row's advice is what follows the form: the special values, or nothing.
+var refused = []struct {
+	why, cause, advice string
+	in                 []string
+}{
+	{"a bare number has no one meaning", unit, "", []string{"5", "30", "30000", "30000000000"}},
+	{"a sign or a point is no unit", unit, "", []string{"+30", "1.5", ".5", "5."}},
+	{"the last number needs a unit too", unit, "", []string{"1m30", "1h30m15", "1s0.5", "1\u00b5s5"}},
+	{"the unit is reported before the size", unit, "", []string{"12345678901234567890123", "9999999h30"}},
+	{"a negative number needs a unit", unit, special, []string{"-1", "-.5", "-1m30"}},
+	{"only a lone 0 may go without a unit", unit, special, []string{"0.0", "00"}},
 
-	{"30s\r", space},
-	{"30s\n", space},
-	{" 30s", space},
-	{" ", space},
-	{"\t30s\r\n", space},
-	{"30s\u00a0", space},
-	{"30\r", space},
-	{"\"30s\"\r", space},
+	{"a line ending was kept", space, "", []string{"30s\r", "30s\n", "\t30s\r\n"}},
+	{"padding is not trimmed", space, "", []string{" 30s", "30s\u00a0"}},
+	{"blank is not empty", space, "", []string{" "}},
+	{"white space is the outermost fault", space, "", []string{"30\r", "\"30s\"\r"}},
+	{"a padded zero is still a zero", space, special, []string{"0\r"}},
 
-	{`"30s"`, quotes},
-	{"'30s'", quotes},
-	{"`30s`", quotes},
-	{"\u201c30s\u201d", quotes},
-	{"\u201830s\u2019", quotes},
-	{`\"30s\"`, quotes},
-	{`"30s`, quotes},
-	{`""`, quotes},
-	{`"$DRAIN"`, quotes},
+	{"an env file kept its quotes", quotes, "", []string{`"30s"`, "'30s'", "`30s`", `\"30s\"`, `""`}},
+	{"an editor changed the quotes", quotes, "", []string{"“30s”", "‘30s’", "„30s“", "«30s»", "「30s」"}},
+	{"one quote is enough", quotes, "", []string{`"30s`, "30s'", "„30s", "30s»"}},
+	{"quotes are reported before what they hold", quotes, "", []string{`"$DRAIN"`, `"30"`}},
+	{"a quoted word is still a word", quotes, special, []string{`"none"`}},
 
-	{"${DRAIN}", unexpanded},
-	{"$(DRAIN)", unexpanded},
-	{"$DRAIN", unexpanded},
-	{"${DRAIN:-30}s", unexpanded},
+	{"an env file kept its comment", comment, "", []string{"30s # drain", "45s  # slowest upload", "30s#drain", "30s #", "# unset"}},
+	{"other formats have other markers", comment, "", []string{"30s // drain", "30s /* drain */", "30s ;drain", "30s; drain"}},
+	{"a comment's text is not the fault", comment, "", []string{`30s # "slow"`, "30s # was ${DRAIN}", "30s # café"}},
+	{"a commented zero is still a zero", comment, special, []string{"0 # was 5s"}},
 
-	{"9999999h", outOfRange},
-	{"99999999999999999999s", outOfRange},
-	{"2562048h", outOfRange},
-	{"-2562048h", outOfRange},
-	{"2562047h48m", outOfRange},
-	{"2562047.9h", outOfRange},
-	{"9223372036854775808ns", outOfRange},
-	{"-9223372036854775809ns", outOfRange},
-	{strings.Repeat("123456789", 28) + "h", outOfRange},
+	{"shell style", placeholder, "", []string{"$DRAIN", "${DRAIN}", "${DRAIN:-30}s", "${DRAIN#v}", "1m${REST}", "$1"}},
+	{"Kubernetes style", placeholder, "", []string{"$(DRAIN)", "$(DRAIN)s"}},
+	{"template style", placeholder, "", []string{"{{ .Values.drain }}", `{{ .X | default "30s" }}`, "{% drain %}", "{app.drain-time}s", "#{drain}", "<%= drain %>"}},
+	{"a template had no value", placeholder, "", []string{"<no value>", "<nil>s", "%!d(MISSING)s"}},
+	{"build tool style", placeholder, "", []string{"@DRAIN@", "__DRAIN__"}},
+	{"Windows style", placeholder, "", []string{"%DRAIN%", "1m%_REST_2%", "!DRAIN!", "$env:DRAIN"}},
+	{"format string style", placeholder, "", []string{"%ds", "%(drain)s"}},
 
-	{"30S", syntax},
-	{"30 s", syntax},
-	{"30sec", syntax},
-	{"1m30", syntax},
-	{"1 30s", syntax},
-	{"1M", syntax},
-	{"1d", syntax},
-	{"PT30S", syntax},
-	{"00:00:30", syntax},
-	{"1,5s", syntax},
-	{"1e+06s", syntax},
-	{"30s # drain", syntax},
-	{"<no value>", syntax},
-	{"none", syntax},
-	{"unlimited", syntax},
-	{"\u22121s", syntax},
-	{"30\u0441", syntax},
-	{"\ufeff30s", syntax},
-	{"\xff", syntax},
-	{"-", syntax},
-	{".", syntax},
-	{"--1", syntax},
-	{"1.2.3", syntax},
-	{"inf", syntax},
-	{"1m-30s", syntax},
-	{"\uff13\uff10s", syntax},             // full-width digits
-	{"99999999999999999999d", syntax},     // no smaller number would parse
-	{strings.Repeat("\xff", 256), syntax}, // the longest message
+	{"a minus sign is not a hyphen", character + `\u2212`, "", []string{"\u22121s"}},
+	{"a Cyrillic letter", character + `\u0441`, "", []string{"30\u0441"}},
+	{"full-width digits", character + `\uff13`, "", []string{"\uff13\uff10s"}},
+	{"a byte order mark", character + `\ufeff`, "", []string{"\ufeff30s"}},
+	{"a zero-width space, even beside a legal micro", character + `\u200b`, "", []string{"30s\u200b", "10\u00b5s\u200b"}},
+	{"a control character just below the printable ones", character + `\x1f`, "", []string{"30s\x1f"}},
+	{"a control character just above them", character + `\x7f`, "", []string{"30s\x7f"}},
+	{"not UTF-8", character + `\xff`, "", []string{"\xff", strings.Repeat("\xff", 256)}},
+	{"the longest escape", character + `\U0001f552`, "", []string{"30s\U0001f552"}},
+	{"the infinity sign is a word", character + `\u221e`, special, []string{"∞"}},
+
+	{"one number is too large", outOfRange, "", []string{"9999999h", "99999999999999999999s", strings.Repeat("123456789", 28) + "h"}},
+	{"just over the top", outOfRange, "", []string{"2562048h", "2562047h48m", "2562047.9h", "9223372036854775808ns"}},
+	{"just under the bottom", outOfRange, special, []string{"-2562048h", "-9223372036854775809ns"}},
+
+	{"an unknown unit", syntax, "", []string{"30S", "30sec", "1M", "1d", "99999999999999999999d"}},
+	{"half a unit is not a missing one", syntax, "", []string{"30n", "30u"}},
+	{"both micros are legal characters", syntax, "", []string{"10\u00b5sec", "10\u03bcsec"}},
+	{"the space is inside, not around", syntax, "", []string{"30 s", "1 30s"}},
+	{"another notation", syntax, "", []string{"PT30S", "00:00:30", "1,5s", "1e+06s", "~30s"}},
+	{"not a number", syntax, "", []string{"-", ".", "--1", "1.2.3", "1m-30s"}},
+	{"punctuation is no placeholder", syntax, "", []string{"50%", "50%s", "10%-20%", "30$", "<30s>", "{30s}", "30s!"}},
+	{"punctuation is no comment", syntax, "", []string{"30s;", "1m;30s", "1/2s", "http://app/30s"}},
+	{"a zero with an unknown unit", syntax, special, []string{"0sec", "00:00:00"}},
+	{"no word turns a phase off or lifts its limit", syntax, special, []string{"none", "off", "false", "unlimited", "no limit", "inf", "+Inf", "infinity"}},
+}
+
+// message is Parse's error for a refused value.
+func message(in, cause string) string {
+	return strconv.QuoteToASCII(in) + " " + cause + form
 }
 
 // env is a getenv that holds the two variables and nothing else.
@@ -162,45 +154,34 @@ func TestParseAccepts(t *testing.T) {
 
 func TestParseRefuses(t *testing.T) {
 	for _, tt := range refused {
-		want := strconv.QuoteToASCII(tt.in) + " " + tt.cause
-		if got, err := drainbudget.Parse(tt.in); got != 0 || err == nil || !strings.HasPrefix(err.Error(), want) {
-			t.Errorf("Parse(%+q) = %v, %v; want 0, %s...", tt.in, got, err, want)
-		}
-	}
-}
-
-func TestParseMessages(t *testing.T) {
-	for _, tt := range []struct{ in, want string }{
-		{"30000", `"30000" is a number with no unit` + advice},
-		{"30s\r", `"30s\r" has white space around it` + advice},
-		{`"30s"`, `"\"30s\"" has quotes kept in the value` + advice},
-		{"${DRAIN}", `"${DRAIN}" is a variable that was not expanded` + advice},
-		{"9999999h", `"9999999h" is out of range (about 2562047h either side of zero)` + advice},
-		{"\u22121s", `"\u22121s" is not a Go duration (the units are ns, us, ms, s, m and h)` + advice},
-		{strings.Repeat("0", 255) + "1s", tooLong}, // well formed, but 257 bytes
-		{strings.Repeat("\u00b5", 129), tooLong},   // bytes count, not runes
-	} {
-		if got, err := drainbudget.Parse(tt.in); got != 0 || err == nil || err.Error() != tt.want {
-			t.Errorf("Parse(%+q) = %v, %v\nwant 0, %s", tt.in, got, err, tt.want)
-		}
-	}
-}
-
-func TestAdviceParses(t *testing.T) {
-	shown := regexp.MustCompile(`-?[0-9][0-9a-z.]*`)
-	for _, tt := range refused {
-		_, err := drainbudget.Parse(tt.in)
-		if err == nil {
-			t.Fatalf("Parse(%+q) succeeded", tt.in)
-		}
-		values := shown.FindAllString(strings.TrimPrefix(err.Error(), strconv.QuoteToASCII(tt.in)), -1)
-		if len(values) == 0 {
-			t.Errorf("Parse(%+q) shows no value to write: %v", tt.in, err)
-		}
-		for _, v := range values {
-			if _, err := drainbudget.Parse(v); err != nil {
-				t.Errorf("Parse(%+q) advises a bad value: %v", tt.in, err)
+		t.Run(tt.why, func(t *testing.T) {
+			for _, in := range tt.in {
+				wantRefusal(t, in, message(in, tt.cause)+tt.advice)
 			}
+		})
+	}
+	t.Run("over 256 bytes", func(t *testing.T) {
+		wantRefusal(t, strings.Repeat("0", 255)+"1s", tooLong+form) // otherwise well formed
+		wantRefusal(t, strings.Repeat("\u00b5", 129), tooLong+form) // bytes count, not runes
+	})
+}
+
+func wantRefusal(t *testing.T, in, want string) {
+	t.Helper()
+	if got, err := drainbudget.Parse(in); got != 0 || err == nil || err.Error() != want {
+		t.Errorf("Parse(%+q)\n got %v, %v\nwant 0s, %s", in, got, err, want)
+	}
+}
+
+// Every value that the advice tells someone to write must be accepted.
+func TestAdviceParses(t *testing.T) {
+	values := regexp.MustCompile(`-?\d[\w.]*`).FindAllString(form+special, -1)
+	if len(values) == 0 {
+		t.Error("the advice shows no value to write")
+	}
+	for _, v := range values {
+		if _, err := drainbudget.Parse(v); err != nil {
+			t.Errorf("the advice shows a bad value: %v", err)
 		}
 	}
 }
@@ -252,15 +233,13 @@ func TestBudget(t *testing.T) {
 }
 
 func TestFromEnvErrors(t *testing.T) {
-	const (
-		badPreStop  = `PRE_STOP_DELAY: "5" ` + unit + advice
-		badShutdown = `SHUTDOWN_TIMEOUT: "1m\n" ` + space + advice
-	)
+	badPreStop := "PRE_STOP_DELAY: " + message("5", unit)
+	badShutdown := "SHUTDOWN_TIMEOUT: " + message("1m\n", space)
 	for _, tt := range []struct{ preStop, shutdown, want string }{
 		{"5", "1m", badPreStop},
 		{"5s", "1m\n", badShutdown},
 		{"5", "1m\n", badPreStop + "\n" + badShutdown},
-		{"5s", strings.Repeat("x", 257), "SHUTDOWN_TIMEOUT: " + tooLong},
+		{"5s", strings.Repeat("x", 257), "SHUTDOWN_TIMEOUT: " + tooLong + form},
 	} {
 		b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
 		if b != (drainbudget.Budget{}) || err == nil || err.Error() != tt.want {
@@ -300,7 +279,9 @@ func FuzzParse(f *testing.F) {
 		f.Add(tt.in)
 	}
 	for _, tt := range refused {
-		f.Add(tt.in)
+		for _, in := range tt.in {
+			f.Add(in)
+		}
 	}
 	f.Add(strings.Repeat("0", 255) + "1s")
 	f.Fuzz(func(t *testing.T, s string) {
@@ -320,9 +301,12 @@ func FuzzParse(f *testing.F) {
 		if strings.ContainsFunc(msg, func(r rune) bool { return r < ' ' || r > '~' }) {
 			t.Errorf("message is not one line of printable ASCII: %+q", msg)
 		}
-		// Quoting turns a byte into at most four.
-		if limit := 4*min(len(s), 256) + 200; len(msg) > limit {
-			t.Errorf("message has %d bytes; want at most %d: %s", len(msg), limit, msg)
+		limit := 100
+		if strings.HasSuffix(msg, special) {
+			limit = 180
+		}
+		if n := len(strings.TrimPrefix(msg, strconv.QuoteToASCII(s))); n > limit {
+			t.Errorf("message has %d bytes besides the value; want at most %d: %s", n, limit, msg)
 		}
 	})
 }

@@ -181,7 +181,7 @@ func Example_renderer() {
 	// refused: PRE_STOP_DELAY: cannot read valueFrom; give a literal value
 	// refused: SHUTDOWN_TIMEOUT: cannot follow the reference in "$(DRAIN)s"; give a literal value
 	// refused: cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env
-	// refused: SHUTDOWN_TIMEOUT: "90" is a number with no unit; write it like "10s" or "1500ms"; "0" is the default, "-1s" gives the phase no time at all, and nothing waits forever
+	// refused: SHUTDOWN_TIMEOUT: "90" has no unit at the end; write it like 10s or 1500ms
 	// refused: cannot time this preStop hook; remove it or use preStop.sleep
 	// refused: preStop.sleep.seconds is -1; use 0 to 2147483647
 	// refused: preStop.sleep.seconds is 2147483648; use 0 to 2147483647
@@ -208,8 +208,8 @@ func ExampleFromEnv_malformed() {
 	_, err := drainbudget.FromEnv(func(name string) string { return env[name] })
 	fmt.Println(err)
 	// Output:
-	// PRE_STOP_DELAY: "5" is a number with no unit; write it like "10s" or "1500ms"; "0" is the default, "-1s" gives the phase no time at all, and nothing waits forever
-	// SHUTDOWN_TIMEOUT: "30s\r" has white space around it; write it like "10s" or "1500ms"; "0" is the default, "-1s" gives the phase no time at all, and nothing waits forever
+	// PRE_STOP_DELAY: "5" has no unit at the end; write it like 10s or 1500ms
+	// SHUTDOWN_TIMEOUT: "30s\r" has white space around it; write it like 10s or 1500ms
 }
 
 // The same rule can govern a setting of your own.
