@@ -119,7 +119,9 @@ var refused = []struct {
 	{"another notation", syntax, "", []string{"PT30S", "00:00:30", "1,5s", "1e+06s", "~30s"}},
 	{"not a number", syntax, "", []string{"-", ".", "--1", "1.2.3", "1m-30s"}},
 	{"punctuation is no placeholder", syntax, "", []string{"50%", "50%s", "10%-20%", "30$", "<30s>", "{30s}", "30s!"}},
-	{"punctuation is no comment", syntax, "", []string{"30s;", "1m;30s", "1/2s", "http://app/30s"}},
+	{"a placeholder needs its opening mark", syntax, "", []string{"30s%", "30s@", "30_s__"}},
+	{"a placeholder needs its closing mark", syntax, "", []string{"{about30s", "<about30s", "30s@night", "30s!slow", "__about30s_"}},
+	{"punctuation is no comment", syntax, "", []string{"30s;", "1m;30s", "1/2s", "2*30s", "http://app/30s"}},
 	{"a zero with an unknown unit", syntax, special, []string{"0sec", "00:00:00"}},
 	{"no word turns a phase off or lifts its limit", syntax, special, []string{"none", "off", "false", "unlimited", "no limit", "inf", "+Inf", "infinity"}},
 }
