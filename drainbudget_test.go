@@ -30,34 +30,34 @@ const (
 )
 
 var accepted = []struct {
-	in   string
-	want time.Duration
+	why, in string
+	want    time.Duration
 }{
-	{"", 0},
-	{"0", 0},
-	{"+0", 0},
-	{"-0", 0},
-	{"0s", 0},
-	{"-0s", 0},
-	{"0.1ns", 0},
-	{"-0.1ns", 0},
-	{"30s", 30 * time.Second},
-	{"+30s", 30 * time.Second},
-	{"1m30s", 90 * time.Second},
-	{"500ms", 500 * time.Millisecond},
-	{"1.5s", 1500 * time.Millisecond},
-	{".5s", 500 * time.Millisecond},
-	{"10us", 10 * time.Microsecond},
-	{"10\u00b5s", 10 * time.Microsecond},
-	{"10\u03bcs", 10 * time.Microsecond},
-	{"1ns", 1},
-	{"2h", 2 * time.Hour},
-	{"-1s", -time.Second},
-	{"-1ns", -1},
-	{"2562047h", 2562047 * time.Hour},
-	{"9223372036854775807ns", math.MaxInt64},
-	{"-9223372036854775808ns", math.MinInt64},
-	{strings.Repeat("0", 254) + "1s", time.Second}, // 256 bytes
+	{"empty is unset", "", 0},
+	{"zero needs no unit", "0", 0},
+	{"zero with a plus", "+0", 0},
+	{"zero with a minus", "-0", 0},
+	{"zero with a unit", "0s", 0},
+	{"zero with a minus and a unit", "-0s", 0},
+	{"under a nanosecond is zero", "0.1ns", 0},
+	{"under a nanosecond is zero with a minus too", "-0.1ns", 0},
+	{"seconds", "30s", 30 * time.Second},
+	{"a plus sign", "+30s", 30 * time.Second},
+	{"several units", "1m30s", 90 * time.Second},
+	{"milliseconds", "500ms", 500 * time.Millisecond},
+	{"a fraction", "1.5s", 1500 * time.Millisecond},
+	{"a fraction alone", ".5s", 500 * time.Millisecond},
+	{"microseconds in ASCII", "10us", 10 * time.Microsecond},
+	{"microseconds with the micro sign", "10\u00b5s", 10 * time.Microsecond},
+	{"microseconds with Greek mu", "10\u03bcs", 10 * time.Microsecond},
+	{"nanoseconds", "1ns", 1},
+	{"hours", "2h", 2 * time.Hour},
+	{"a negative value is kept", "-1s", -time.Second},
+	{"the negative value nearest zero", "-1ns", -1},
+	{"the most whole hours", "2562047h", 2562047 * time.Hour},
+	{"the largest value", "9223372036854775807ns", math.MaxInt64},
+	{"the smallest value", "-9223372036854775808ns", math.MinInt64},
+	{"exactly 256 bytes", strings.Repeat("0", 254) + "1s", time.Second},
 }
 
 // Each row's advice is what follows the form: the special values, or nothing.
@@ -146,15 +146,17 @@ func TestConstants(t *testing.T) {
 	}
 }
 
-func TestParseAccepts(t *testing.T) {
+func TestDurationGrammarAccepts(t *testing.T) {
 	for _, tt := range accepted {
-		if got, err := drainbudget.Parse(tt.in); got != tt.want || err != nil {
-			t.Errorf("Parse(%+q) = %v, %v; want %v", tt.in, got, err, tt.want)
-		}
+		t.Run(tt.why, func(t *testing.T) {
+			if got, err := drainbudget.Parse(tt.in); got != tt.want || err != nil {
+				t.Errorf("Parse(%+q) = %v, %v; want %v", tt.in, got, err, tt.want)
+			}
+		})
 	}
 }
 
-func TestParseRefuses(t *testing.T) {
+func TestDurationGrammarRefuses(t *testing.T) {
 	for _, tt := range refused {
 		t.Run(tt.why, func(t *testing.T) {
 			for _, in := range tt.in {
@@ -203,34 +205,63 @@ func TestEffective(t *testing.T) {
 	}
 }
 
-func TestBudget(t *testing.T) {
-	const s, ms = time.Second, time.Millisecond
-	for _, tt := range []struct {
-		preStop, shutdown         string
-		wantPreStop, wantShutdown time.Duration
-		wantGrace                 int64
-	}{
-		{"", "", 5 * s, 30 * s, 40},
-		{"0", "0", 5 * s, 30 * s, 40},
-		{"-0s", "-0.1ns", 5 * s, 30 * s, 40},
-		{"10s", "1m", 10 * s, 60 * s, 75},
-		{"-1s", "", 0, 30 * s, 35},
-		{"", "-1s", 5 * s, 0, 10},
-		{"-1s", "-1s", 0, 0, 5},
-		{"500ms", "1500ms", 500 * ms, 1500 * ms, 8},
-		{"1ns", "1ns", 1, 1, 7},
-		{"999999999ns", "1000000001ns", s - 1, s + 1, 8},
-		{"1s", "2147483640s", s, 2147483640 * s, 2147483646},
-		{"2s", "2147483640s", 2 * s, 2147483640 * s, 2147483647},
-		{"3s", "2147483640s", 3 * s, 2147483640 * s, 2147483647},
-		{"2562047h", "2562047h", 2562047 * time.Hour, 2562047 * time.Hour, 2147483647},
-		{"9223372036854775807ns", "-1s", math.MaxInt64, 0, 2147483647},
-	} {
-		b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
-		if err != nil || b.PreStop() != tt.wantPreStop || b.Shutdown() != tt.wantShutdown || b.GracePeriodSeconds() != tt.wantGrace {
-			t.Errorf("%q, %q: got %v, %v, %d, error %v; want %v, %v, %d", tt.preStop, tt.shutdown,
-				b.PreStop(), b.Shutdown(), b.GracePeriodSeconds(), err, tt.wantPreStop, tt.wantShutdown, tt.wantGrace)
-		}
+// A budgetCase gives the two variables and the three figures that follow from them.
+type budgetCase struct {
+	rule, preStop, shutdown   string
+	wantPreStop, wantShutdown time.Duration
+	wantGrace                 int64
+}
+
+const sec, ms = time.Second, time.Millisecond
+
+func TestZeroIsDefault(t *testing.T) {
+	testBudgets(t, []budgetCase{
+		{"unset", "", "", 5 * sec, 30 * sec, 40},
+		{"set to 0", "0", "0", 5 * sec, 30 * sec, 40},
+		{"a sign does not matter", "+0", "-0", 5 * sec, 30 * sec, 40},
+		{"a minus does not make zero negative", "-0s", "-0.1ns", 5 * sec, 30 * sec, 40},
+	})
+}
+
+func TestNegativeIsNone(t *testing.T) {
+	testBudgets(t, []budgetCase{
+		{"no pause", "-1s", "", 0, 30 * sec, 35},
+		{"no time to shut down", "", "-1s", 5 * sec, 0, 10},
+		{"only the exit margin is left", "-1s", "-1s", 0, 0, 5},
+	})
+}
+
+func TestGracePeriod(t *testing.T) {
+	testBudgets(t, []budgetCase{
+		{"both phases plus 5", "10s", "1m", 10 * sec, 60 * sec, 75},
+		{"each phase rounds up on its own", "500ms", "1500ms", 500 * ms, 1500 * ms, 8},
+		{"a nanosecond counts as a second", "1ns", "1ns", 1, 1, 7},
+		{"rounding on either side of a second", "999999999ns", "1000000001ns", sec - 1, sec + 1, 8},
+		{"one under the cap", "1s", "2147483640s", sec, 2147483640 * sec, 2147483646},
+		{"at the cap", "2s", "2147483640s", 2 * sec, 2147483640 * sec, 2147483647},
+		{"one over the cap", "3s", "2147483640s", 3 * sec, 2147483640 * sec, 2147483647},
+		{"the sum does not overflow", "2562047h", "2562047h", 2562047 * time.Hour, 2562047 * time.Hour, 2147483647},
+		{"rounding does not overflow", "9223372036854775807ns", "-1s", math.MaxInt64, 0, 2147483647},
+	})
+}
+
+func testBudgets(t *testing.T, cases []budgetCase) {
+	for _, tt := range cases {
+		t.Run(tt.rule, func(t *testing.T) {
+			b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got := b.PreStop(); got != tt.wantPreStop {
+				t.Errorf("PreStop() = %v; want %v", got, tt.wantPreStop)
+			}
+			if got := b.Shutdown(); got != tt.wantShutdown {
+				t.Errorf("Shutdown() = %v; want %v", got, tt.wantShutdown)
+			}
+			if got := b.GracePeriodSeconds(); got != tt.wantGrace {
+				t.Errorf("GracePeriodSeconds() = %d; want %d", got, tt.wantGrace)
+			}
+		})
 	}
 }
 
