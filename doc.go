@@ -1,34 +1,31 @@
-// Package drainbudget reads PRE_STOP_DELAY and SHUTDOWN_TIMEOUT for the two
-// programs that must agree on them.
+// Package drainbudget reads PRE_STOP_DELAY and SHUTDOWN_TIMEOUT, which set how
+// long a server takes to stop:
 //
-// A server, on SIGTERM, fails readiness, pauses for [Budget.PreStop] and shuts
-// down within [Budget.Shutdown]. A manifest renderer asks Kubernetes for the
-// time to do so, [Budget.GracePeriodSeconds]. If the two read the values
-// differently, the kubelet kills a replica mid-drain. Both start at [FromEnv].
+//	b, err := drainbudget.FromEnv(os.Getenv)
 //
-// # The rule
+// When SIGTERM tells the server to stop, it goes through two timed steps, called
+// phases. In the pause it keeps serving for [Budget.PreStop]. In the shutdown it
+// finishes its work within [Budget.Shutdown].
 //
-//   - A value is a Go duration, such as "10s" or "1m30s". Empty is unset.
-//     Anything else is an error.
-//   - Zero, set or unset, is the default: [DefaultPreStopDelay] or
-//     [DefaultShutdownTimeout].
-//   - Negative is none: a phase that takes no time. No value is unbounded.
+// A renderer is a program that writes the server's Kubernetes manifest. It
+// grants time for both phases with [Budget.GracePeriodSeconds]. If it grants
+// too little, the kubelet (Kubernetes' agent on each machine) can kill the
+// server mid-request.
 //
-// # What is refused
+// # Values
 //
-// The grammar is exactly that of [time.ParseDuration]. A bare number other than
-// "0" is refused because it means seconds to some people and milliseconds to
-// others. A padded or quoted value is refused, not trimmed, so that a renderer
-// never accepts what a server using plain time.ParseDuration would refuse at
-// boot.
+//   - A value is a Go duration, such as 10s or 1m30s; see [Parse].
+//   - Unset, empty or zero selects the default. +0, -0 and -0s are zero too.
+//   - A negative value makes the phase take no time.
+//   - There is no unlimited setting.
 //
-// A value over 256 bytes is refused unread, and the error does not echo it.
+// # Timeline
 //
-// # From deletion to SIGKILL
+// Kubernetes stops a pod, which is a group of containers, in this order:
 //
-//	deletion       SIGTERM                                SIGKILL
-//	| preStop hook | PreStop    | Shutdown    | 5s margin |
-//	| (if any)     | serve on   | finish work | exit      |
-//	               |<-------- GracePeriodSeconds -------->|
-//	|<---------- terminationGracePeriodSeconds ---------->|
+//	pod deleted    SIGTERM                                  SIGKILL
+//	| preStop hook | PreStop      | Shutdown    | 5s margin |
+//	| (if any)     | keep serving | finish work | exit      |
+//	               |<--------- GracePeriodSeconds --------->|
+//	|<----------- terminationGracePeriodSeconds ----------->|
 package drainbudget

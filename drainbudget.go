@@ -11,16 +11,16 @@ import (
 	"unicode"
 )
 
-// The variables that [FromEnv] reads.
+// The environment variables that [FromEnv] reads.
 const (
-	EnvPreStopDelay    = "PRE_STOP_DELAY"
-	EnvShutdownTimeout = "SHUTDOWN_TIMEOUT"
+	EnvPreStopDelay    = "PRE_STOP_DELAY"   // sets the pause after SIGTERM
+	EnvShutdownTimeout = "SHUTDOWN_TIMEOUT" // limits the shutdown that follows
 )
 
 // The length of each phase when its value is zero.
 const (
-	DefaultPreStopDelay    = 5 * time.Second
-	DefaultShutdownTimeout = 30 * time.Second
+	DefaultPreStopDelay    = 5 * time.Second  // the pause
+	DefaultShutdownTimeout = 30 * time.Second // the shutdown
 )
 
 const (
@@ -28,27 +28,24 @@ const (
 	exitMarginSeconds = 5
 )
 
-// A Budget holds the two values as configured. The zero Budget is the default
-// budget.
+// A Budget holds the two values as they were set, before defaults apply. The
+// zero Budget selects both defaults.
 //
-// Wait on the methods; write the fields. A server that waits on the fields
-// does not drain at all when the variables are unset. The methods' results
-// have been through [Effective], so they do not belong in a pod's env.
-//
-// If you compute a field, say by subtracting from a cap, store a result of
-// zero as a negative value, or the phase grows back to its default.
+// Use PreStop and Shutdown for timers, because an unset variable leaves its
+// field at 0. Use the fields to write the variables, because the methods return
+// 0 for no time, and a variable set to 0 selects the default. For the same
+// reason, if you compute a field and mean no time, make it negative.
 type Budget struct {
-	PreStopDelay    time.Duration // from PRE_STOP_DELAY
-	ShutdownTimeout time.Duration // from SHUTDOWN_TIMEOUT
+	PreStopDelay    time.Duration // how long to keep serving after SIGTERM
+	ShutdownTimeout time.Duration // how long the shutdown may then take
 }
 
 // FromEnv reads both variables through getenv and applies [Parse] to each.
-// A server passes os.Getenv. A renderer passes a lookup in the env of the
-// container that it renders.
+// A server passes os.Getenv. A renderer passes a function that looks in the
+// container's env list.
 //
-// On failure it returns the zero Budget and an error with one line for each
-// malformed variable, under its name. Stop there: that Budget is not what the
-// operator asked for.
+// The error has one line for each bad variable and names it. If the error is
+// not nil, the Budget is zero; do not use it.
 func FromEnv(getenv func(string) string) (Budget, error) {
 	preStop, preStopErr := parseVar(getenv, EnvPreStopDelay)
 	shutdown, shutdownErr := parseVar(getenv, EnvShutdownTimeout)
@@ -66,39 +63,41 @@ func parseVar(getenv func(string) string, name string) (time.Duration, error) {
 	return d, err
 }
 
-// PreStop returns how long to keep serving after readiness starts to fail.
+// PreStop returns how long to pause after SIGTERM. The server keeps serving
+// but reports that it is not ready, so that traffic moves elsewhere.
 //
-// The pause runs inside the process, after SIGTERM. It is not a Kubernetes
-// preStop hook: if the container has one, add the hook's seconds to
-// [Budget.GracePeriodSeconds].
+// The pause is not a Kubernetes preStop hook, which runs before SIGTERM. If the
+// container has such a hook, add its seconds to [Budget.GracePeriodSeconds].
 func (b Budget) PreStop() time.Duration {
 	return Effective(b.PreStopDelay, DefaultPreStopDelay)
 }
 
-// Shutdown returns how long the server may take to stop.
+// Shutdown returns how long the server may take to stop, counted from the end
+// of the pause. Requests, workers and cleanup all share this time.
 //
-// It is one deadline for everything after the pause (requests in flight,
-// workers, flushes), and it starts when the pause ends. Pass the result to
-// context.WithTimeout even when it is 0, and not to an API that reads 0 as
-// no limit.
+// Pass the result to context.WithTimeout even when it is 0. Do not pass it to
+// an API that reads 0 as no limit.
 func (b Budget) Shutdown() time.Duration {
 	return Effective(b.ShutdownTimeout, DefaultShutdownTimeout)
 }
 
-// GracePeriodSeconds returns the terminationGracePeriodSeconds that covers b:
-// each effective phase rounded up to whole seconds, plus 5 for the process to
-// exit. It saturates at [math.MaxInt32], because Kubernetes can overflow a huge
-// period into a deadline in the past. The formula and its cap are stable,
-// since a change would roll every pod.
+// GracePeriodSeconds returns the terminationGracePeriodSeconds that b needs:
+// PreStop and Shutdown, each rounded up to whole seconds, plus 5 for the process
+// to exit. The result is at most [math.MaxInt32].
 //
-// The result is for one container. For a pod, take the longest of its
-// containers, which stop together, and add each of its native sidecars, which
-// stop afterwards, one by one.
+// It covers one container that uses this package; other containers have their
+// own needs. A pod needs the longest of its containers' times, plus the time of
+// each native sidecar (a helper container that stops after them).
 //
-// A grace period is a request. Karpenter, node shutdown, node-pressure eviction
-// or a spot notice can grant less. A PodDisruptionBudget decides whether a pod
-// may be evicted, not how long it drains.
+// The platform can grant less, for example when it shuts a machine down.
 func (b Budget) GracePeriodSeconds() int64 {
+	// The cap exists because Kubernetes can overflow a huge period into a
+	// deadline that comes far too soon. The formula and the cap must not change:
+	// a new result would restart every pod.
+	//
+	// No formula can allow for Karpenter, node shutdown, node-pressure eviction
+	// or a spot notice, which cut the period short. A PodDisruptionBudget only
+	// decides whether a pod may be evicted, not how long it drains.
 	return min(ceilSeconds(b.PreStop())+ceilSeconds(b.Shutdown())+exitMarginSeconds, math.MaxInt32)
 }
 
@@ -112,11 +111,11 @@ func ceilSeconds(d time.Duration) int64 {
 	return seconds
 }
 
-// Effective returns the length of a phase configured as d: def if d is zero,
+// Effective returns the length of a phase that was set to d: def if d is zero,
 // 0 if d is negative, and otherwise d.
 //
-// Apply it once. It is not idempotent: none becomes 0, which reads back as the
-// default.
+// Call it only once for a value. A negative d gives 0, so a second call would
+// give def.
 func Effective(d, def time.Duration) time.Duration {
 	if d == 0 {
 		return def
@@ -124,11 +123,12 @@ func Effective(d, def time.Duration) time.Duration {
 	return max(d, 0)
 }
 
-// Parse reads one value, such as a flag or a config file's entry, and returns
-// it as configured, before [Effective]. The empty string gives 0.
+// Parse reads one value, such as a flag, without applying a default. It accepts
+// the empty string, as 0, and whatever [time.ParseDuration] accepts, up to 256
+// bytes. So it refuses a bare 30, and a value with spaces or quotes around it.
 //
-// On failure it returns 0 and an error, one line of printable ASCII, that
-// quotes the value, gives the cause and says how to write a duration.
+// On failure it returns 0 and an error that gives the cause in one line of
+// printable ASCII. The error shows the value unless it is too long.
 func Parse(s string) (time.Duration, error) {
 	const form = "write it like 10s or 1500ms"
 	if s == "" {
@@ -137,6 +137,9 @@ func Parse(s string) (time.Duration, error) {
 	if len(s) > maxValueBytes {
 		return 0, fmt.Errorf("value is over the limit of %d bytes; %s", maxValueBytes, form)
 	}
+	// Nothing is repaired first. A bare 30 means seconds to some people and
+	// milliseconds to others, and trimming would let a renderer accept a value
+	// that a server using plain time.ParseDuration refuses at boot.
 	d, err := time.ParseDuration(s)
 	if err == nil {
 		return d, nil
@@ -166,7 +169,6 @@ const (
 )
 
 // diagnose says why time.ParseDuration refused s, outermost fault first.
-// It never proposes a repair: 30000 may be seconds or milliseconds.
 func diagnose(s string) string {
 	switch odd := find(oddCharacter, s); {
 	case strings.TrimSpace(s) != s:
