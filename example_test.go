@@ -286,52 +286,64 @@ func TestServerExample(t *testing.T) {
 
 	runServer(t, "a request in flight finishes though SIGTERM repeats", "300ms", "1h", func(s *child) {
 		finish := s.holdRequest()
-		s.signal(syscall.SIGTERM, "draining")
-		s.signal(syscall.SIGTERM, "")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("draining")
+		s.signal(syscall.SIGTERM)
 		s.wantPause(300*time.Millisecond, hangLimit)
-		s.signal(syscall.SIGTERM, "")
+		s.signal(syscall.SIGTERM)
 		finish()
-		s.wantExit(0, "drained")
+		s.awaitLog("drained")
+		s.wantExit(0)
 	})
 	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
 		keepAlive := s.dial()
 		s.exchange(keepAlive, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK")
-		s.signal(syscall.SIGTERM, "draining")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("draining")
 		s.exchange(s.dial(), "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "503 Service Unavailable, close")
 		s.exchange(keepAlive, "GET / HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK, close")
-		s.signal(os.Interrupt, "")
-		s.wantExit(1, "interrupted")
+		s.signal(os.Interrupt)
+		s.awaitLog("interrupted")
+		s.wantExit(1)
 	})
 	runServer(t, "a stuck request gets the pause and then the timeout", "100ms", "100ms", func(s *child) {
 		s.holdRequest()
-		s.signal(syscall.SIGTERM, "")
-		s.wantExit(1, "connections were still open after SHUTDOWN_TIMEOUT")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("connections were still open after SHUTDOWN_TIMEOUT")
+		s.wantExit(1)
 		if took := time.Since(s.signalled); took < 200*time.Millisecond {
 			s.t.Errorf("gave up after %v; want at least 200ms", took)
 		}
 	})
 	runServer(t, "one Ctrl-C drains and a second ends the shutdown", "-1s", "1h", func(s *child) {
 		s.holdRequest()
-		s.signal(os.Interrupt, "draining")
+		s.signal(os.Interrupt)
+		s.awaitLog("draining")
 		s.wantPause(0, hangLimit)
-		s.signal(os.Interrupt, "")
-		s.wantExit(1, "interrupted")
+		s.signal(os.Interrupt)
+		s.awaitLog("interrupted")
+		s.wantExit(1)
 	})
 	runServer(t, "the drain survives its log's reader, with the timeout unset", "-1s", "", func(s *child) {
 		finish := s.holdRequest()
 		s.stderr.Close()
-		s.signal(syscall.SIGTERM, "")
+		s.signal(syscall.SIGTERM)
 		s.wantPause(0, hangLimit)
 		finish()
-		s.wantExit(0, "")
+		s.wantExit(0)
 	})
 	runServer(t, "unset variables still pause", "", "", func(s *child) {
-		s.signal(syscall.SIGTERM, "draining")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("draining")
 		s.wantPause(5*time.Second, 300*time.Millisecond)
 	})
 	t.Run("a bad value or address stops the boot", func(t *testing.T) {
-		startChild(t, "SHUTDOWN_TIMEOUT=30").wantExit(1, `SHUTDOWN_TIMEOUT: "30"`)
-		startChild(t, "ADDR=127.0.0.1:99999").wantExit(1, "invalid port")
+		s := startChild(t, "SHUTDOWN_TIMEOUT=30")
+		s.awaitLog(`SHUTDOWN_TIMEOUT: "30"`)
+		s.wantExit(1)
+		s = startChild(t, "ADDR=127.0.0.1:99999")
+		s.awaitLog("invalid port")
+		s.wantExit(1)
 	})
 	// From outside the process a second call shows only in timing, so read the source.
 	t.Run("Shutdown is called once", func(t *testing.T) {
@@ -378,25 +390,22 @@ func startChild(t *testing.T, vars ...string) *child {
 	return &child{t: t, cmd: cmd, stderr: stderr, log: bufio.NewScanner(stderr)}
 }
 
-// awaitLog prints the log as far as text and returns the rest of that line. Empty text awaits nothing.
+// awaitLog prints the log as far as text and returns the rest of that line.
 func (s *child) awaitLog(text string) string {
-	for text != "" {
-		if !s.log.Scan() {
-			s.t.Fatalf("the log ended without %q", text)
-		}
+	for s.log.Scan() {
 		s.t.Log("server:", s.log.Text())
 		if _, rest, found := strings.Cut(s.log.Text(), text); found {
 			return rest
 		}
 	}
+	s.t.Fatalf("the log ended without %q", text)
 	return ""
 }
 
-func (s *child) signal(sig os.Signal, wantLog string) {
+func (s *child) signal(sig os.Signal) {
 	s.signalled = cmp.Or(s.signalled, time.Now())
 	s.t.Log("signal:", sig)
 	check(s.t, s.cmd.Process.Signal(sig))
-	s.awaitLog(wantLog)
 }
 
 func (s *child) dial() net.Conn {
@@ -442,8 +451,7 @@ func (s *child) wantPause(pause, watch time.Duration) {
 	}
 }
 
-func (s *child) wantExit(code int, wantLog string) {
-	s.awaitLog(wantLog)
+func (s *child) wantExit(code int) {
 	if err := s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("the server ended with error %v; want exit status %d", err, code)
 	}
