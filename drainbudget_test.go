@@ -338,8 +338,11 @@ func FuzzParse(f *testing.F) {
 		if strings.HasSuffix(msg, special) {
 			limit = 180
 		}
-		if n := len(strings.TrimPrefix(msg, strconv.QuoteToASCII(s))); n > limit {
-			t.Errorf("message has %d bytes besides the value; want at most %d: %s", n, limit, msg)
+		if len(s) <= 256 { // a longer value must not be shown
+			limit += len(strconv.QuoteToASCII(s))
+		}
+		if len(msg) > limit {
+			t.Errorf("message has %d bytes; want at most %d: %s", len(msg), limit, msg)
 		}
 	})
 }
