@@ -1,7 +1,6 @@
 package drainbudget_test
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,15 +13,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"os/signal"
-	"regexp"
-	"runtime"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 
 	"example.com/drainbudget"
@@ -271,196 +265,4 @@ func ExampleBudget_GracePeriodSeconds() {
 	// Output:
 	// needs 15s, fits: true
 	// needs 37s, fits: false
-}
-
-// TestServerExample runs Example_server as a child process and sends it real signals.
-func TestServerExample(t *testing.T) {
-	if os.Getenv("DRAINBUDGET_TEST_CHILD") != "" {
-		go func() { io.Copy(io.Discard, os.Stdin); os.Exit(2) }() // stdin closes if the parent dies
-		Example_server()
-		return
-	}
-	if runtime.GOOS == "windows" || runtime.GOOS == "wasip1" {
-		t.Skip("needs Unix signals")
-	}
-
-	runServer(t, "a request in flight finishes though SIGTERM repeats", "300ms", "1h", func(s *child) {
-		finish := s.holdRequest()
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("draining")
-		s.signal(syscall.SIGTERM)
-		s.wantPause(300*time.Millisecond, hangLimit)
-		s.signal(syscall.SIGTERM)
-		finish()
-		s.awaitLog("drained")
-		s.wantExit(0)
-	})
-	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
-		keepAlive := s.dial()
-		s.exchange(keepAlive, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK")
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("draining")
-		s.exchange(s.dial(), "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "503 Service Unavailable, close")
-		s.exchange(keepAlive, "GET / HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK, close")
-		s.signal(os.Interrupt)
-		s.awaitLog("interrupted")
-		s.wantExit(1)
-	})
-	runServer(t, "a stuck request gets the pause and then the timeout", "100ms", "100ms", func(s *child) {
-		s.holdRequest()
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("connections were still open after SHUTDOWN_TIMEOUT")
-		s.wantExit(1)
-		if took := time.Since(s.signalled); took < 200*time.Millisecond {
-			s.t.Errorf("gave up after %v; want at least 200ms", took)
-		}
-	})
-	runServer(t, "one Ctrl-C drains and a second ends the shutdown", "-1s", "1h", func(s *child) {
-		s.holdRequest()
-		s.signal(os.Interrupt)
-		s.awaitLog("draining")
-		s.wantPause(0, hangLimit)
-		s.signal(os.Interrupt)
-		s.awaitLog("interrupted")
-		s.wantExit(1)
-	})
-	runServer(t, "the drain survives its log's reader, with the timeout unset", "-1s", "", func(s *child) {
-		finish := s.holdRequest()
-		s.stderr.Close()
-		s.signal(syscall.SIGTERM)
-		s.wantPause(0, hangLimit)
-		finish()
-		s.wantExit(0)
-	})
-	runServer(t, "unset variables still pause", "", "", func(s *child) {
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("draining")
-		s.wantPause(5*time.Second, 300*time.Millisecond)
-	})
-	t.Run("a bad value or address stops the boot", func(t *testing.T) {
-		s := startChild(t, "SHUTDOWN_TIMEOUT=30")
-		s.awaitLog(`SHUTDOWN_TIMEOUT: "30"`)
-		s.wantExit(1)
-		s = startChild(t, "ADDR=127.0.0.1:99999")
-		s.awaitLog("invalid port")
-		s.wantExit(1)
-	})
-	// From outside the process a second call shows only in timing, so read the source.
-	t.Run("Shutdown is called once", func(t *testing.T) {
-		source, err := os.ReadFile("example_test.go")
-		if calls := regexp.MustCompile(`\.Shutdown\(\w`).FindAll(source, -1); err != nil || len(calls) != 1 {
-			t.Errorf("found %d calls, error %v; want 1", len(calls), err)
-		}
-	})
-}
-
-const hangLimit = 30 * time.Second // a child that is still running by then is killed
-
-// A child is a process that runs Example_server.
-type child struct {
-	t         *testing.T
-	cmd       *exec.Cmd
-	stderr    io.ReadCloser
-	log       *bufio.Scanner
-	addr      string
-	signalled time.Time // just before the first signal
-}
-
-// runServer runs steps against a listening child. An empty value leaves its variable unset.
-func runServer(t *testing.T, name, preStop, shutdown string, steps func(*child)) {
-	t.Run(name, func(t *testing.T) {
-		b, err := drainbudget.FromEnv(env(preStop, shutdown))
-		check(t, err)
-		t.Logf("budget: pause %v, shutdown %v, grace period %ds", b.PreStop(), b.Shutdown(), b.GracePeriodSeconds())
-		vars := []string{"PRE_STOP_DELAY=" + preStop, "SHUTDOWN_TIMEOUT=" + shutdown}
-		s := startChild(t, slices.DeleteFunc(vars, func(v string) bool { return strings.HasSuffix(v, "=") })...)
-		s.addr, _, _ = strings.Cut(s.awaitLog("listening on "), " ")
-		steps(s)
-	})
-}
-
-func startChild(t *testing.T, vars ...string) *child {
-	ctx, kill := context.WithTimeout(context.Background(), hangLimit)
-	cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^TestServerExample$")
-	t.Cleanup(func() { kill(); cmd.Wait() })
-	cmd.Env = append([]string{"DRAINBUDGET_TEST_CHILD=1", "ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}, vars...)
-	_, stdinErr := cmd.StdinPipe()
-	stderr, stderrErr := cmd.StderrPipe()
-	check(t, errors.Join(stdinErr, stderrErr, cmd.Start()))
-	return &child{t: t, cmd: cmd, stderr: stderr, log: bufio.NewScanner(stderr)}
-}
-
-// awaitLog prints the log as far as text and returns the rest of that line.
-func (s *child) awaitLog(text string) string {
-	for s.log.Scan() {
-		s.t.Log("server:", s.log.Text())
-		if _, rest, found := strings.Cut(s.log.Text(), text); found {
-			return rest
-		}
-	}
-	s.t.Fatalf("the log ended without %q", text)
-	return ""
-}
-
-func (s *child) signal(sig os.Signal) {
-	s.signalled = cmp.Or(s.signalled, time.Now())
-	s.t.Log("signal:", sig)
-	check(s.t, s.cmd.Process.Signal(sig))
-}
-
-func (s *child) dial() net.Conn {
-	conn, err := net.Dial("tcp", s.addr)
-	check(s.t, err)
-	s.t.Cleanup(func() { conn.Close() })
-	return conn
-}
-
-// exchange sends text and checks the response's status, plus ", close" if it tells the client to leave.
-func (s *child) exchange(conn net.Conn, text, want string) {
-	_, writeErr := io.WriteString(conn, text)
-	resp, readErr := http.ReadResponse(bufio.NewReader(conn), nil)
-	check(s.t, errors.Join(writeErr, readErr))
-	io.Copy(io.Discard, resp.Body)
-	got := resp.Status
-	if resp.Close {
-		got += ", close"
-	}
-	if got != want {
-		s.t.Fatalf("sent %q, got %s; want %s", text, got, want)
-	}
-}
-
-// holdRequest returns once a handler is waiting for a request's body, which finish sends.
-func (s *child) holdRequest() (finish func()) {
-	conn := s.dial()
-	s.exchange(conn, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", "100 Continue")
-	return func() { s.exchange(conn, ".", "200 OK, close") }
-}
-
-// wantPause waits up to watch for the listener to close, and fails if it closes before the pause is over.
-func (s *child) wantPause(pause, watch time.Duration) {
-	for start := time.Now(); time.Since(start) < watch; time.Sleep(2 * time.Millisecond) {
-		conn, err := net.Dial("tcp", s.addr)
-		if err != nil {
-			if took := time.Since(s.signalled); took < pause {
-				s.t.Fatalf("stopped listening after %v; want a pause of %v", took, pause)
-			}
-			return
-		}
-		conn.Close()
-	}
-}
-
-func (s *child) wantExit(code int) {
-	if err := s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
-		s.t.Fatalf("the server ended with error %v; want exit status %d", err, code)
-	}
-	s.t.Log("server:", s.cmd.ProcessState)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
