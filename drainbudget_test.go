@@ -10,6 +10,7 @@ import (
 	"math/big"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -413,6 +415,33 @@ func BenchmarkFloor(b *testing.B) {
 		_, shutdownErr := time.ParseDuration(os.Getenv("SHUTDOWN_TIMEOUT"))
 		if preStopErr != nil || shutdownErr != nil {
 			b.Fatal(preStopErr, shutdownErr)
+		}
+	}
+}
+
+func TestCloseWhileDraining(t *testing.T) {
+	var draining atomic.Bool
+	handler := closeWhileDraining(&draining, http.NotFoundHandler())
+	for _, tt := range []struct {
+		draining      bool
+		protoMajor    int
+		upgrade, want string
+	}{
+		{false, 1, "", ""},
+		{false, 1, "websocket", ""},
+		{false, 1, "h2c", ""},
+		{false, 2, "", ""},
+		{true, 1, "", "close"},
+		{true, 1, "websocket", ""},
+		{true, 1, "WebSocket", ""},
+		{true, 1, "h2c", "close"},
+		{true, 2, "", ""},
+	} {
+		draining.Store(tt.draining)
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, &http.Request{ProtoMajor: tt.protoMajor, Header: http.Header{"Upgrade": {tt.upgrade}}})
+		if got := w.Result().Header.Get("Connection"); got != tt.want || w.Code != http.StatusNotFound {
+			t.Errorf("%+v: got Connection %q and status %d; want the wrapped handler's 404", tt, got, w.Code)
 		}
 	}
 }

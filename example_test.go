@@ -22,10 +22,12 @@ import (
 	"example.com/drainbudget"
 )
 
-// This is the whole main function of a server that drains. On SIGTERM or Ctrl-C
-// it fails its readiness check, keeps serving through the pause, and then
-// finishes the requests in flight. While it drains, another SIGTERM changes
-// nothing and Ctrl-C ends it at once.
+// This is a whole server that drains. To copy it, make this body your main
+// function and put closeWhileDraining beside it.
+//
+// On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
+// pause, and then finishes the requests in flight. While it drains, another
+// SIGTERM changes nothing and Ctrl-C ends it at once.
 func Example_server() {
 	budget, err := drainbudget.FromEnv(os.Getenv)
 	if err != nil {
@@ -52,15 +54,7 @@ func Example_server() {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
 	})
-	srv := &http.Server{ReadHeaderTimeout: 10 * time.Second}
-	srv.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Tell keep-alive clients to move during the pause. SetKeepAlivesEnabled(false) loses
-		// as many requests as doing nothing: it closes connections that clients are about to use.
-		if draining.Load() {
-			w.Header().Set("Connection", "close")
-		}
-		mux.ServeHTTP(w, r)
-	})
+	srv := &http.Server{Handler: closeWhileDraining(&draining, mux), ReadHeaderTimeout: 10 * time.Second}
 	go func() {
 		if err := srv.Serve(ln); err != http.ErrServerClosed {
 			log.Fatal(err)
@@ -83,6 +77,25 @@ func Example_server() {
 		log.Fatalf("connections were still open after %s (%v): %v", drainbudget.EnvShutdownTimeout, budget.Shutdown(), err)
 	}
 	log.Print("drained")
+}
+
+// closeWhileDraining tells keep-alive clients to leave while draining is true,
+// by setting "Connection: close" on their responses. SetKeepAlivesEnabled(false)
+// is no substitute: it closes connections that clients are about to use.
+//
+// HTTP/2 does not get the header. There it would end every new connection and
+// refuse the requests just sent on it, and Shutdown tells those clients itself.
+//
+// Nor does a WebSocket handshake: a reverse proxy keeps the header in its reply,
+// which some clients then reject. Other upgrades do get it, because some clients
+// offer h2c (HTTP/2 without TLS) on every ordinary request.
+func closeWhileDraining(draining *atomic.Bool, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if draining.Load() && r.ProtoMajor == 1 && !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // A renderer works out the grace period from the container in the manifest, not
