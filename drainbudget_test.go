@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"math"
@@ -415,6 +416,36 @@ func BenchmarkFloor(b *testing.B) {
 		_, shutdownErr := time.ParseDuration(os.Getenv("SHUTDOWN_TIMEOUT"))
 		if preStopErr != nil || shutdownErr != nil {
 			b.Fatal(preStopErr, shutdownErr)
+		}
+	}
+}
+
+func TestRendererExample(t *testing.T) {
+	const pause, shutdown = `{"name": "PRE_STOP_DELAY", "value": "10s"}`, `{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}`
+	for _, tt := range []struct {
+		manifest string
+		want     int64
+		wantErr  string // part of the message
+	}{
+		{`{"env": [` + pause + `, ` + shutdown + `, {"name": "TOKEN", "valueFrom": {}}], "envFrom": [{}]}`, 135, ""},
+		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
+		{`{"envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
+		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0, "SHUTDOWN_TIMEOUT: is in env more than once"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, `SHUTDOWN_TIMEOUT: "90" ` + unit},
+		{`{"lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`, 40, ""},
+		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, "cannot time this preStop hook"},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0, "seconds is -1; use 0 to"},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`, 0, "use 0 to 2147483647"},
+		{`{"lifecycle": {"stopSignal": "SIGTERM"}}`, 40, ""},
+		{`{"lifecycle": {"stopSignal": "SIGQUIT"}}`, 0, `stopSignal is "SIGQUIT"; remove it or use SIGTERM`},
+		{`{"lifecycle": {"stopSignal": "SIGINT", "preStop": {"sleep": {"seconds": 20}}}}`, 0, `stopSignal is "SIGINT"`},
+	} {
+		var c container
+		check(t, json.Unmarshal([]byte(tt.manifest), &c))
+		got, err := gracePeriod(c)
+		if got != tt.want || (err == nil) != (tt.wantErr == "") || err != nil && !strings.Contains(err.Error(), tt.wantErr) {
+			t.Errorf("%s\n got %d, %v\nwant %d, %s", tt.manifest, got, err, tt.want, tt.wantErr)
 		}
 	}
 }

@@ -99,77 +99,12 @@ func closeWhileDraining(draining *atomic.Bool, next http.Handler) http.Handler {
 }
 
 // A renderer works out the grace period from the container in the manifest, not
-// from its own environment. When the manifest does not show how long the
-// container needs, it refuses and says what to change.
+// from its own environment. Copy container and gracePeriod.
 func Example_renderer() {
-	// With k8s.io/api/core/v1, write instead: type container = corev1.Container
-	type container struct {
-		Env []struct {
-			Name, Value string
-			ValueFrom   *struct{}
-		}
-		EnvFrom   []struct{}
-		Lifecycle *struct {
-			PreStop *struct{ Sleep *struct{ Seconds int64 } }
-		}
-	}
-
-	// Call gracePeriod only for containers that use drainbudget, and never lower a
-	// period that another container needs. A database that needs 600 would get 40.
-	gracePeriod := func(c container) (int64, error) {
-		env := map[string]string{}
-		for _, e := range c.Env {
-			if e.Name != drainbudget.EnvPreStopDelay && e.Name != drainbudget.EnvShutdownTimeout {
-				continue
-			}
-			switch _, seen := env[e.Name]; {
-			case seen: // an upgrade merges env by name, so either entry may win
-				return 0, fmt.Errorf("%s: is in env more than once; keep one entry", e.Name)
-			case e.ValueFrom != nil:
-				return 0, fmt.Errorf("%s: cannot read valueFrom; give a literal value", e.Name)
-			case strings.Contains(e.Value, "$("):
-				return 0, fmt.Errorf("%s: cannot follow the reference in %q; give a literal value", e.Name, e.Value)
-			}
-			env[e.Name] = e.Value
-		}
-		if len(c.EnvFrom) > 0 && len(env) < 2 { // env overrides envFrom
-			return 0, fmt.Errorf("cannot read envFrom; set both %s and %s in env",
-				drainbudget.EnvPreStopDelay, drainbudget.EnvShutdownTimeout)
-		}
-		budget, err := drainbudget.FromEnv(func(name string) string { return env[name] })
-		if err != nil {
-			return 0, err
-		}
-		if c.Lifecycle == nil || c.Lifecycle.PreStop == nil {
-			return budget.GracePeriodSeconds(), nil
-		}
-		sleep := c.Lifecycle.PreStop.Sleep // the hook spends the same grace period, before SIGTERM
-		if sleep == nil {
-			return 0, errors.New("cannot time this preStop hook; remove it or use preStop.sleep")
-		}
-		if sleep.Seconds < 0 || sleep.Seconds > math.MaxInt32 {
-			return 0, fmt.Errorf("preStop.sleep.seconds is %d; use 0 to %d", sleep.Seconds, math.MaxInt32)
-		}
-		return sleep.Seconds + budget.GracePeriodSeconds(), nil
-	}
-
 	for _, manifest := range []string{
-		// Both values are literal, so the other settings do not matter: 10 + 120 + 5.
-		`{"env": [{"name": "PRE_STOP_DELAY", "value": "10s"}, {"name": "SHUTDOWN_TIMEOUT", "value": "2m"},
-		          {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "app", "key": "token"}}}],
-		  "envFrom": [{"configMapRef": {"name": "app"}}],
-		  "lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`,
-		// A sleep hook adds to the defaults: 20 + 5 + 30 + 5.
-		`{"lifecycle": {"preStop": {"sleep": {"seconds": 20}}}}`,
-		// The rest are refused.
-		`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}, {"name": "SHUTDOWN_TIMEOUT", "value": "10s"}]}`,
+		`{"env": [{"name": "PRE_STOP_DELAY", "value": "10s"}, {"name": "SHUTDOWN_TIMEOUT", "value": "2m"}]}`,
+		`{"lifecycle": {"preStop": {"sleep": {"seconds": 20}}}}`, // adds to the defaults: 20 + 5 + 30 + 5
 		`{"env": [{"name": "PRE_STOP_DELAY", "valueFrom": {"configMapKeyRef": {"name": "app", "key": "pause"}}}]}`,
-		`{"env": [{"name": "DRAIN", "value": "90"}, {"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`,
-		`{"env": [{"name": "PRE_STOP_DELAY", "value": "10s"}], "envFrom": [{"configMapRef": {"name": "app"}}]}`,
-		`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`,
-		`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`,
-		`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`,
-		`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`,
 	} {
 		var c container
 		if err := json.Unmarshal([]byte(manifest), &c); err != nil {
@@ -184,14 +119,67 @@ func Example_renderer() {
 	// Output:
 	// terminationGracePeriodSeconds: 135
 	// terminationGracePeriodSeconds: 60
-	// refused: SHUTDOWN_TIMEOUT: is in env more than once; keep one entry
 	// refused: PRE_STOP_DELAY: cannot read valueFrom; give a literal value
-	// refused: SHUTDOWN_TIMEOUT: cannot follow the reference in "$(DRAIN)s"; give a literal value
-	// refused: cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env
-	// refused: SHUTDOWN_TIMEOUT: "90" has no unit at the end; write it like 10s or 1500ms
-	// refused: cannot time this preStop hook; remove it or use preStop.sleep
-	// refused: preStop.sleep.seconds is -1; use 0 to 2147483647
-	// refused: preStop.sleep.seconds is 2147483648; use 0 to 2147483647
+}
+
+// A container holds the fields that gracePeriod reads. With k8s.io/api/core/v1
+// (v0.33 or later), write instead: type container = corev1.Container
+type container struct {
+	Env []struct {
+		Name, Value string
+		ValueFrom   *struct{}
+	}
+	EnvFrom   []struct{}
+	Lifecycle *struct {
+		StopSignal *string
+		PreStop    *struct{ Sleep *struct{ Seconds int64 } }
+	}
+}
+
+// gracePeriod returns the seconds that c needs to stop. If c would not drain, or
+// the manifest does not show how long it needs, the error says what to change.
+//
+// Call it only for containers that use drainbudget. Never lower a pod's period,
+// because another container may need it: a database that needs 600 would get 40.
+// An unset period counts as 30, which is what Kubernetes grants then.
+func gracePeriod(c container) (int64, error) {
+	if l := c.Lifecycle; l != nil && l.StopSignal != nil && *l.StopSignal != "SIGTERM" {
+		return 0, fmt.Errorf("lifecycle.stopSignal is %q; remove it or use SIGTERM, which starts the drain", *l.StopSignal)
+	}
+	env := map[string]string{}
+	for _, e := range c.Env {
+		if e.Name != drainbudget.EnvPreStopDelay && e.Name != drainbudget.EnvShutdownTimeout {
+			continue
+		}
+		switch _, seen := env[e.Name]; {
+		case seen: // an upgrade merges env by name, so either entry may win
+			return 0, fmt.Errorf("%s: is in env more than once; keep one entry", e.Name)
+		case e.ValueFrom != nil:
+			return 0, fmt.Errorf("%s: cannot read valueFrom; give a literal value", e.Name)
+		case strings.Contains(e.Value, "$("):
+			return 0, fmt.Errorf("%s: cannot follow the reference in %q; give a literal value", e.Name, e.Value)
+		}
+		env[e.Name] = e.Value
+	}
+	if len(c.EnvFrom) > 0 && len(env) < 2 { // env overrides envFrom
+		return 0, fmt.Errorf("cannot read envFrom; set both %s and %s in env",
+			drainbudget.EnvPreStopDelay, drainbudget.EnvShutdownTimeout)
+	}
+	budget, err := drainbudget.FromEnv(func(name string) string { return env[name] })
+	if err != nil {
+		return 0, err
+	}
+	if c.Lifecycle == nil || c.Lifecycle.PreStop == nil {
+		return budget.GracePeriodSeconds(), nil
+	}
+	sleep := c.Lifecycle.PreStop.Sleep // the hook spends the same grace period, before SIGTERM
+	if sleep == nil {
+		return 0, errors.New("cannot time this preStop hook; remove it or use preStop.sleep")
+	}
+	if sleep.Seconds < 0 || sleep.Seconds > math.MaxInt32 {
+		return 0, fmt.Errorf("preStop.sleep.seconds is %d; use 0 to %d", sleep.Seconds, math.MaxInt32)
+	}
+	return sleep.Seconds + budget.GracePeriodSeconds(), nil
 }
 
 // Zero does not turn the pause off. A negative value does.
