@@ -488,6 +488,11 @@ func TestServerExample(t *testing.T) {
 		t.Skip("needs Unix signals")
 	}
 
+	runServer(t, "clean drain", "1s", "30s", func(s *child) { // the README's first command shows this one
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("drained")
+		s.wantExit(0)
+	})
 	runServer(t, "a request in flight finishes though SIGTERM repeats", "300ms", "1h", func(s *child) {
 		finish := s.holdRequest()
 		s.signal(syscall.SIGTERM)
@@ -601,7 +606,7 @@ func (s *child) awaitLog(text string) string {
 
 func (s *child) signal(sig os.Signal) {
 	s.signalled = cmp.Or(s.signalled, time.Now())
-	s.t.Log("signal:", sig)
+	s.t.Logf("sending signal %d (%[1]v)", sig)
 	check(s.t, s.cmd.Process.Signal(sig))
 }
 
