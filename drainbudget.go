@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -128,60 +126,61 @@ func Effective(d, def time.Duration) time.Duration {
 // bytes. So it refuses a bare 30, and a value with spaces or quotes around it.
 //
 // On failure it returns 0 and an error that gives the cause in one line of
-// printable ASCII. The error shows the value unless it is too long.
+// printable ASCII. The error shows the value unless it is too long, but never
+// what follows its first =, which may be another variable's secret.
 func Parse(s string) (time.Duration, error) {
-	const form = "write it like 10s or 1500ms"
 	if s == "" {
 		return 0, nil
-	}
-	if len(s) > maxValueBytes {
-		return 0, fmt.Errorf("value is over the limit of %d bytes; %s", maxValueBytes, form)
 	}
 	// Nothing is repaired first. A bare 30 means seconds to some people and
 	// milliseconds to others, and trimming would let a renderer accept a value
 	// that a server using plain time.ParseDuration refuses at boot.
-	d, err := time.ParseDuration(s)
-	if err == nil {
-		return d, nil
+	if len(s) <= maxValueBytes {
+		if d, err := time.ParseDuration(s); err == nil {
+			return d, nil
+		}
 	}
-	advice := form
-	if seeksSpecialValue(s) {
-		advice += "; 0 selects the default, -1s means no wait, and there is no unlimited setting"
-	}
-	return 0, fmt.Errorf("%+q %s; %s", s, diagnose(s), advice)
+	return 0, refusal(s)
 }
 
-// Patterns for a refused value. They are compiled on use, so that a program
-// with good values never pays for them.
-const (
-	// A comment's marker, unless it is part of a placeholder or a URL.
-	comment = `^[^{:]*(#([^{]|$)|//|/\*|\s;|;\s)`
+// refusal returns the error for a value that Parse does not accept.
+func refusal(s string) error {
+	cut, advice := "", "write it like 10s or 1500ms"
+	if head, secret, _ := strings.Cut(s, "="); secret != "" {
+		s, cut = head+"=", "..." // first, so that the secret cannot choose the cause
+	}
+	if len(s) > maxValueBytes {
+		return fmt.Errorf("value is over the limit of %d bytes; %s", maxValueBytes, advice)
+	}
+	// A minus, a zero or a word may be an attempt to turn a phase off or to lift its limit.
+	zero := strings.Contains(s, "0") && !strings.ContainsAny(s, "123456789")
+	word := strings.TrimFunc(s, unicode.IsLetter) == ""
+	if strings.HasPrefix(s, "-") || zero || word {
+		advice += "; 0 selects the default, -1s means no wait, and there is no unlimited setting"
+	}
+	return fmt.Errorf("%+q%s %s; %s", s, cut, diagnose(s), advice)
+}
 
-	placeholder = `\$[\w{(]` + // shell and Kubernetes: $X, ${X}, $(X)
-		`|\{[{%]|\{` + identifier + `\}|<[%\pL].*>` + // templates: {{ .X }}, {x}, <no value>
-		`|@` + identifier + `@|__` + identifier + `__` + // build tools: @X@, __X__
-		`|%` + identifier + `%|!` + identifier + `!` + // Windows: %X%, !X!
-		`|^%[\pL(!]` // format strings: %ds, %(x)s, %!d(MISSING)
-	identifier = `[\pL_][\w.-]*`
-
-	// Anything but printable ASCII and the two letters that can mean micro.
-	oddCharacter = `[^ -~\x{b5}\x{3bc}]`
-)
-
-// diagnose says why time.ParseDuration refused s, outermost fault first.
+// diagnose says why time.ParseDuration refused s, outermost fault first. It
+// names a cause only when nearly sure; a rare spelling gets the last message.
 func diagnose(s string) string {
-	switch odd := find(oddCharacter, s); {
+	const numerals = "0123456789."
+	switch {
 	case strings.TrimSpace(s) != s:
 		return "has white space around it"
-	case find(comment, s) != "":
+	case parses(strings.Join(strings.Fields(s), "")):
+		return "has white space inside it"
+	case strings.Contains(s, "#") && strings.IndexAny(strings.TrimLeft(s, "+-"), numerals) == 0:
 		return "has a comment in it"
-	case strings.TrimFunc(s, isQuote) != s:
+	case strings.Trim(s, "\"'`") != s:
 		return "has quotation marks as part of the value"
-	case find(placeholder, s) != "":
-		return "has a placeholder that was not filled in"
-	case odd != "":
-		return "has an invisible or non-ASCII character, " + strings.Trim(strconv.QuoteToASCII(odd), `"`)
-	case find(`[\d.]$`, s) != "" && wellFormed(s+"s"):
+	case strings.Contains(s, "$") || strings.IndexAny(s, "{<%") == 0:
+		return "looks like a placeholder or a template's faulty output"
+	case strings.Contains(s, "="):
+		return "has an = in it, as when two settings run together"
+	case strings.ContainsFunc(s, isOdd):
+		return "has an invisible or non-ASCII character"
+	case strings.TrimRight(s, numerals) != s && wellFormed(s+"s"):
 		return "has no unit at the end"
 	case wellFormed(s):
 		return "is out of range (about 292 years at most)"
@@ -190,32 +189,24 @@ func diagnose(s string) string {
 	}
 }
 
-// seeksSpecialValue reports whether s may be an attempt to turn a phase off or
-// to lift its limit: a negative number, a zero or a word.
-func seeksSpecialValue(s string) bool {
-	s, _, _ = strings.Cut(s, "#") // a comment's words do not count
-	nonZeroDigit := find(`[^\PN0]`, s) != ""
-	zeroOrWord := find(`[0\pL∞]`, s) != "" && !nonZeroDigit && find(placeholder, s) == ""
-	return zeroOrWord || find(`^-\.?\d`, s) != ""
+// isOdd reports whether r is neither printable ASCII nor a letter for micro.
+func isOdd(r rune) bool {
+	return (r < ' ' || r > '~') && r != '\u00b5' && r != '\u03bc'
 }
 
-func find(pattern, s string) string {
-	return regexp.MustCompile(pattern).FindString(s)
-}
-
-func isQuote(r rune) bool {
-	return r == '`' || unicode.Is(unicode.Quotation_Mark, r)
+func parses(s string) bool {
+	_, err := time.ParseDuration(s)
+	return err == nil
 }
 
 // wellFormed reports whether s is a duration in all but size.
 // time.ParseDuration has the same error for overflow as for bad syntax, so it
 // is asked about s with every digit zeroed, which cannot overflow.
 func wellFormed(s string) bool {
-	_, err := time.ParseDuration(strings.Map(func(r rune) rune {
-		if strings.ContainsRune("123456789", r) {
+	return parses(strings.Map(func(r rune) rune {
+		if '1' <= r && r <= '9' {
 			return '0'
 		}
 		return r
 	}, s))
-	return err == nil
 }

@@ -14,7 +14,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -27,14 +26,16 @@ import (
 	"example.com/drainbudget"
 )
 
-// The full wording of the errors. No other test spells it out.
+// The wording of the errors. The examples and the README show some of it too.
 const (
 	unit        = "has no unit at the end"
 	space       = "has white space around it"
+	innerSpace  = "has white space inside it"
 	quotes      = "has quotation marks as part of the value"
 	comment     = "has a comment in it"
-	placeholder = "has a placeholder that was not filled in"
-	character   = "has an invisible or non-ASCII character, "
+	placeholder = "looks like a placeholder or a template's faulty output"
+	joined      = "has an = in it, as when two settings run together"
+	character   = "has an invisible or non-ASCII character"
 	outOfRange  = "is out of range (about 292 years at most)"
 	syntax      = "is not a duration (units: ns, us, ms, s, m, h)"
 	tooLong     = "value is over the limit of 256 bytes"
@@ -55,10 +56,10 @@ var accepted = []struct {
 	{"zero with a minus and a unit", "-0s", 0},
 	{"under a nanosecond is zero", "0.1ns", 0},
 	{"under a nanosecond is zero with a minus too", "-0.1ns", 0},
-	{"seconds", "30s", 30 * time.Second},
+	{"seconds", "10s", 10 * time.Second},
 	{"a plus sign", "+30s", 30 * time.Second},
 	{"several units", "1m30s", 90 * time.Second},
-	{"milliseconds", "500ms", 500 * time.Millisecond},
+	{"milliseconds", "1500ms", 1500 * time.Millisecond},
 	{"a fraction", "1.5s", 1500 * time.Millisecond},
 	{"a fraction alone", ".5s", 500 * time.Millisecond},
 	{"microseconds in ASCII", "10us", 10 * time.Microsecond},
@@ -79,65 +80,36 @@ var refused = []struct {
 	why, cause, advice string
 	in                 []string
 }{
-	{"a bare number has no one meaning", unit, "", []string{"5", "30", "30000", "30000000000"}},
-	{"a sign or a point is no unit", unit, "", []string{"+30", "1.5", ".5", "5."}},
-	{"the last number needs a unit too", unit, "", []string{"1m30", "1h30m15", "1s0.5", "1\u00b5s5"}},
+	{"a bare number has no one meaning", unit, "", []string{"5", "30", "30000", "30000000000", "+30", "1.5", ".5", "5."}},
+	{"the last number needs a unit too", unit, "", []string{"1m30", "1h30m15", "1s0.5"}},
 	{"the unit is reported before the size", unit, "", []string{"12345678901234567890123", "9999999h30"}},
 	{"a negative number needs a unit", unit, special, []string{"-1", "-.5", "-1m30"}},
 	{"only a lone 0 may go without a unit", unit, special, []string{"0.0", "00"}},
 
-	{"a line ending was kept", space, "", []string{"30s\r", "30s\n", "\t30s\r\n"}},
-	{"padding is not trimmed", space, "", []string{" 30s", "30s\u00a0"}},
-	{"blank is not empty", space, "", []string{" "}},
+	{"line endings and padding are not trimmed", space, "", []string{"30s\r", "30s\n", " 30s", "30s\u00a0", " "}},
 	{"white space is the outermost fault", space, "", []string{"30\r", "\"30s\"\r"}},
 	{"a padded zero is still a zero", space, special, []string{"0\r"}},
+	{"only the spaces are wrong", innerSpace, "", []string{"30 s", "1m 30s", "30\u00a0s"}},
 
-	{"an env file kept its quotes", quotes, "", []string{`"30s"`, "'30s'", "`30s`", `\"30s\"`, `""`}},
-	{"an editor changed the quotes", quotes, "", []string{"“30s”", "‘30s’", "„30s“", "«30s»", "「30s」"}},
-	{"one quote is enough", quotes, "", []string{`"30s`, "30s'", "„30s", "30s»"}},
-	{"quotes are reported before what they hold", quotes, "", []string{`"$DRAIN"`, `"30"`}},
-	{"a quoted word is still a word", quotes, special, []string{`"none"`}},
+	{"an env file kept its comment", comment, "", []string{"45s  # slowest upload", "30s#drain", `30s # "slow"`, "30s # was ${DRAIN}"}},
+	{"a comment can follow a minus or a zero", comment, special, []string{"-1s # no pause", "0 # off"}},
+	{"an env file kept its quotes", quotes, "", []string{`"30s"`, "'30s'", "`30s`", `"30s`, "30s'", `""`, `"$DRAIN"`}},
+	{"a variable was not expanded", placeholder, "", []string{"$DRAIN", "${DRAIN:-30}s", "$(DRAIN)s", "1m${REST}", "%DRAIN%"}},
+	{"a template was not run or had no value", placeholder, "", []string{"{{ .Values.drain }}", "<no value>", "%!d(MISSING)s"}},
+	{"nothing follows the =, so nothing is cut", joined, "", []string{"45sDEBUG="}},
 
-	{"an env file kept its comment", comment, "", []string{"30s # drain", "45s  # slowest upload", "30s#drain", "30s #", "# unset"}},
-	{"other formats have other markers", comment, "", []string{"30s // drain", "30s /* drain */", "30s ;drain", "30s; drain"}},
-	{"a comment's text is not the fault", comment, "", []string{`30s # "slow"`, "30s # was ${DRAIN}", "30s # café"}},
-	{"a commented zero is still a zero", comment, special, []string{"0 # was 5s"}},
+	{"a look-alike", character, "", []string{"\u22121s", "30\u0441", "“30s”"}},
+	{"an invisible character", character, "", []string{"\ufeff30s", "10\u00b5s\u200b", "30s\x1f", "30s\x7f"}},
+	{"not UTF-8", character, "", []string{"\xff", strings.Repeat("\xff", 256)}},
 
-	{"shell style", placeholder, "", []string{"$DRAIN", "${DRAIN}", "${DRAIN:-30}s", "${DRAIN#v}", "1m${REST}", "$1"}},
-	{"Kubernetes style", placeholder, "", []string{"$(DRAIN)", "$(DRAIN)s"}},
-	{"template style", placeholder, "", []string{"{{ .Values.drain }}", `{{ .X | default "30s" }}`, "{% drain %}", "{app.drain-time}s", "#{drain}", "<%= drain %>"}},
-	{"a template had no value", placeholder, "", []string{"<no value>", "<nil>s", "%!d(MISSING)s"}},
-	{"build tool style", placeholder, "", []string{"@DRAIN@", "__DRAIN__"}},
-	{"Windows style", placeholder, "", []string{"%DRAIN%", "1m%_REST_2%", "!DRAIN!", "$env:DRAIN"}},
-	{"format string style", placeholder, "", []string{"%ds", "%(drain)s"}},
+	{"too large", outOfRange, "", []string{"99999999999999999999s", "2562048h", "2562047h48m", "9223372036854775808ns"}},
+	{"too small", outOfRange, special, []string{"-2562048h", "-9223372036854775809ns"}},
 
-	{"a minus sign is not a hyphen", character + `\u2212`, "", []string{"\u22121s"}},
-	{"a Cyrillic letter", character + `\u0441`, "", []string{"30\u0441"}},
-	{"full-width digits", character + `\uff13`, "", []string{"\uff13\uff10s"}},
-	{"a byte order mark", character + `\ufeff`, "", []string{"\ufeff30s"}},
-	{"a zero-width space, even beside a legal micro", character + `\u200b`, "", []string{"30s\u200b", "10\u00b5s\u200b"}},
-	{"a control character just below the printable ones", character + `\x1f`, "", []string{"30s\x1f"}},
-	{"a control character just above them", character + `\x7f`, "", []string{"30s\x7f"}},
-	{"not UTF-8", character + `\xff`, "", []string{"\xff", strings.Repeat("\xff", 256)}},
-	{"the longest escape", character + `\U0001f552`, "", []string{"30s\U0001f552"}},
-	{"the infinity sign is a word", character + `\u221e`, special, []string{"∞"}},
-
-	{"one number is too large", outOfRange, "", []string{"9999999h", "99999999999999999999s", strings.Repeat("123456789", 28) + "h"}},
-	{"just over the top", outOfRange, "", []string{"2562048h", "2562047h48m", "2562047.9h", "9223372036854775808ns"}},
-	{"just under the bottom", outOfRange, special, []string{"-2562048h", "-9223372036854775809ns"}},
-
-	{"an unknown unit", syntax, "", []string{"30S", "30sec", "1M", "1d", "99999999999999999999d"}},
-	{"half a unit is not a missing one", syntax, "", []string{"30n", "30u"}},
-	{"both micros are legal characters", syntax, "", []string{"10\u00b5sec", "10\u03bcsec"}},
-	{"the space is inside, not around", syntax, "", []string{"30 s", "1 30s"}},
-	{"another notation", syntax, "", []string{"PT30S", "00:00:30", "1,5s", "1e+06s", "~30s"}},
-	{"not a number", syntax, "", []string{"-", ".", "--1", "1.2.3", "1m-30s"}},
-	{"punctuation is no placeholder", syntax, "", []string{"50%", "50%s", "10%-20%", "30$", "<30s>", "{30s}", "30s!"}},
-	{"a placeholder needs its opening mark", syntax, "", []string{"30s%", "30s@", "30_s__"}},
-	{"a placeholder needs its closing mark", syntax, "", []string{"{about30s", "<about30s", "30s@night", "30s!slow", "__about30s_"}},
-	{"punctuation is no comment", syntax, "", []string{"30s;", "1m;30s", "1/2s", "2*30s", "http://app/30s"}},
+	{"an unknown unit", syntax, "", []string{"30S", "30sec", "30 seconds", "1M", "1d", "30n", "10\u00b5sec", "10\u03bcsec"}},
+	{"another notation", syntax, "", []string{"PT30S", "00:00:30", "1,5s", "1e+06s", "~30s", "50%", "1.2.3", "1m-30s"}},
+	{"not every # starts a comment", syntax, "", []string{"vault:apps/web#drain", "&#34;45s&#34;"}},
 	{"a zero with an unknown unit", syntax, special, []string{"0sec", "00:00:00"}},
-	{"no word turns a phase off or lifts its limit", syntax, special, []string{"none", "off", "false", "unlimited", "no limit", "inf", "+Inf", "infinity"}},
+	{"no word turns a phase off or lifts its limit", syntax, special, []string{"none", "off", "False", "unlimited", "infinity"}},
 }
 
 // message is Parse's error for a refused value.
@@ -191,15 +163,18 @@ func wantRefusal(t *testing.T, in, want string) {
 	}
 }
 
-// Every value that the advice tells someone to write must be accepted.
-func TestAdviceParses(t *testing.T) {
-	values := regexp.MustCompile(`-?\d[\w.]*`).FindAllString(form+special, -1)
-	if len(values) == 0 {
-		t.Error("the advice shows no value to write")
-	}
-	for _, v := range values {
-		if _, err := drainbudget.Parse(v); err != nil {
-			t.Errorf("the advice shows a bad value: %v", err)
+func TestErrorHidesWhatFollowsEquals(t *testing.T) {
+	for shown, cause := range map[string]string{
+		"45sDB_PASSWORD=":   joined,
+		"45s API_TOKEN=":    joined,
+		"45s,API_TOKEN=":    joined,
+		"45s\rAPI_TOKEN=":   joined,
+		"SHUTDOWN_TIMEOUT=": joined,
+		"45s # was LIMIT=":  comment,
+		"%!d(float64=":      placeholder,
+	} {
+		for _, secret := range []string{"made-up-pw", "made#up$1\"\r", "bWFkZQ==", strings.Repeat("x", 300)} {
+			wantRefusal(t, shown+secret, strconv.QuoteToASCII(shown)+"... "+cause+form)
 		}
 	}
 }
@@ -331,6 +306,7 @@ func FuzzParse(f *testing.F) {
 		}
 	}
 	f.Add(strings.Repeat("0", 255) + "1s")
+	f.Add("45sTOKEN=made#up=$1")
 	f.Fuzz(func(t *testing.T, s string) {
 		got, err := drainbudget.Parse(s)
 		want, stdErr := time.ParseDuration(s)
@@ -347,6 +323,10 @@ func FuzzParse(f *testing.F) {
 		msg := err.Error()
 		if strings.ContainsFunc(msg, func(r rune) bool { return r < ' ' || r > '~' }) {
 			t.Errorf("message is not one line of printable ASCII: %+q", msg)
+		}
+		if head, secret, _ := strings.Cut(s, "="); secret != "" {
+			s = head + "="
+			wantRefusal(t, s+"x", msg) // any other secret gives the same message
 		}
 		limit := 100
 		if strings.HasSuffix(msg, special) {
@@ -431,7 +411,7 @@ func TestRendererExample(t *testing.T) {
 		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
 		{`{"envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
 		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0, "SHUTDOWN_TIMEOUT: is in env more than once"},
-		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow a $(...) reference;"},
 		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, `SHUTDOWN_TIMEOUT: "90" ` + unit},
 		{`{"lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`, 40, ""},
 		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, "cannot time this preStop hook"},

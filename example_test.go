@@ -157,7 +157,7 @@ func gracePeriod(c container) (int64, error) {
 		case e.ValueFrom != nil:
 			return 0, fmt.Errorf("%s: cannot read valueFrom; give a literal value", e.Name)
 		case strings.Contains(e.Value, "$("):
-			return 0, fmt.Errorf("%s: cannot follow the reference in %q; give a literal value", e.Name, e.Value)
+			return 0, fmt.Errorf("%s: cannot follow a $(...) reference; give a literal value", e.Name)
 		}
 		env[e.Name] = e.Value
 	}
