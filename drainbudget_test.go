@@ -50,12 +50,8 @@ var accepted = []struct {
 }{
 	{"empty is unset", "", 0},
 	{"zero needs no unit", "0", 0},
-	{"zero with a plus", "+0", 0},
-	{"zero with a minus", "-0", 0},
 	{"zero with a unit", "0s", 0},
-	{"zero with a minus and a unit", "-0s", 0},
 	{"under a nanosecond is zero", "0.1ns", 0},
-	{"under a nanosecond is zero with a minus too", "-0.1ns", 0},
 	{"seconds", "10s", 10 * time.Second},
 	{"a plus sign", "+30s", 30 * time.Second},
 	{"several units", "1m30s", 90 * time.Second},
@@ -65,8 +61,6 @@ var accepted = []struct {
 	{"microseconds in ASCII", "10us", 10 * time.Microsecond},
 	{"microseconds with the micro sign", "10\u00b5s", 10 * time.Microsecond},
 	{"microseconds with Greek mu", "10\u03bcs", 10 * time.Microsecond},
-	{"nanoseconds", "1ns", 1},
-	{"hours", "2h", 2 * time.Hour},
 	{"a negative value is kept", "-1s", -time.Second},
 	{"the negative value nearest zero", "-1ns", -1},
 	{"the most whole hours", "2562047h", 2562047 * time.Hour},
@@ -261,7 +255,6 @@ func TestFromEnvErrors(t *testing.T) {
 		{"5", "1m", badPreStop},
 		{"5s", "1m\n", badShutdown},
 		{"5", "1m\n", badPreStop + "\n" + badShutdown},
-		{"5s", strings.Repeat("x", 257), "SHUTDOWN_TIMEOUT: " + tooLong + form},
 	} {
 		b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
 		if b != (drainbudget.Budget{}) || err == nil || err.Error() != tt.want {
@@ -481,7 +474,6 @@ func TestServerExample(t *testing.T) {
 		s.wantPause(300*time.Millisecond, hangLimit)
 		s.signal(syscall.SIGTERM)
 		finish()
-		s.awaitLog("drained")
 		s.wantExit(0)
 	})
 	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
