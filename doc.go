@@ -8,9 +8,8 @@
 // finishes its work within [Budget.Shutdown].
 //
 // A renderer is a program that writes the server's Kubernetes manifest. It
-// grants time for both phases with [Budget.GracePeriodSeconds]. If it grants
-// too little, the kubelet (Kubernetes' agent on each machine) can kill the
-// server mid-request.
+// grants time for both phases with [Budget.GracePeriodSeconds], so that the
+// server is not killed mid-request.
 //
 // # Values
 //
@@ -21,11 +20,10 @@
 //
 // # Timeline
 //
-// Kubernetes stops a pod, which is a group of containers, in this order:
+// Kubernetes stops a pod (a group of containers) in this order:
 //
-//	pod deleted    SIGTERM                                  SIGKILL
-//	| preStop hook | PreStop      | Shutdown    | 5s margin |
-//	| (if any)     | keep serving | finish work | exit      |
-//	               |<--------- GracePeriodSeconds --------->|
+//	pod deleted            SIGTERM                          SIGKILL
+//	| preStop hook, if any | pause | shutdown | 5s to exit  |
+//	                       |<----- GracePeriodSeconds ----->|
 //	|<----------- terminationGracePeriodSeconds ----------->|
 package drainbudget

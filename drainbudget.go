@@ -11,14 +11,14 @@ import (
 
 // The environment variables that [FromEnv] reads.
 const (
-	EnvPreStopDelay    = "PRE_STOP_DELAY"   // sets the pause after SIGTERM
-	EnvShutdownTimeout = "SHUTDOWN_TIMEOUT" // limits the shutdown that follows
+	EnvPreStopDelay    = "PRE_STOP_DELAY"   // sets the pause
+	EnvShutdownTimeout = "SHUTDOWN_TIMEOUT" // limits the shutdown
 )
 
 // The length of each phase when its value is zero.
 const (
-	DefaultPreStopDelay    = 5 * time.Second  // the pause
-	DefaultShutdownTimeout = 30 * time.Second // the shutdown
+	DefaultPreStopDelay    = 5 * time.Second
+	DefaultShutdownTimeout = 30 * time.Second
 )
 
 const (
@@ -30,17 +30,19 @@ const (
 // zero Budget selects both defaults.
 //
 // Use PreStop and Shutdown for timers, because an unset variable leaves its
-// field at 0. Use the fields to write the variables, because the methods return
-// 0 for no time, and a variable set to 0 selects the default. For the same
-// reason, if you compute a field and mean no time, make it negative.
+// field at 0.
+//
+// Use the fields to write the variables. The methods return 0 for no time,
+// which would be read back as the default.
+//
+// If you compute a field and mean no time, make it negative.
 type Budget struct {
-	PreStopDelay    time.Duration // how long to keep serving after SIGTERM
-	ShutdownTimeout time.Duration // how long the shutdown may then take
+	PreStopDelay    time.Duration // the value of PRE_STOP_DELAY
+	ShutdownTimeout time.Duration // the value of SHUTDOWN_TIMEOUT
 }
 
 // FromEnv reads both variables through getenv and applies [Parse] to each.
-// A server passes os.Getenv. A renderer passes a function that looks in the
-// container's env list.
+// A renderer passes a function that looks in the container's env list.
 //
 // The error has one line for each bad variable and names it. If the error is
 // not nil, the Budget is zero; do not use it.
@@ -83,19 +85,16 @@ func (b Budget) Shutdown() time.Duration {
 // PreStop and Shutdown, each rounded up to whole seconds, plus 5 for the process
 // to exit. The result is at most [math.MaxInt32].
 //
-// It covers one container that uses this package; other containers have their
-// own needs. A pod needs the longest of its containers' times, plus the time of
-// each native sidecar (a helper container that stops after them).
-//
-// The platform can grant less, for example when it shuts a machine down.
+// It covers one container that uses this package. A pod needs the longest of its
+// containers' times, plus the time of each native sidecar: an initContainers
+// entry with restartPolicy: Always, which stops after them.
 func (b Budget) GracePeriodSeconds() int64 {
 	// The cap exists because Kubernetes can overflow a huge period into a
 	// deadline that comes far too soon. The formula and the cap must not change:
 	// a new result would restart every pod.
 	//
-	// No formula can allow for Karpenter, node shutdown, node-pressure eviction
-	// or a spot notice, which cut the period short. A PodDisruptionBudget only
-	// decides whether a pod may be evicted, not how long it drains.
+	// Karpenter, node shutdown, node-pressure eviction and a spot notice can cut
+	// the period short, and a PodDisruptionBudget does not prevent that.
 	return min(ceilSeconds(b.PreStop())+ceilSeconds(b.Shutdown())+exitMarginSeconds, math.MaxInt32)
 }
 
@@ -123,7 +122,7 @@ func Effective(d, def time.Duration) time.Duration {
 
 // Parse reads one value, such as a flag, without applying a default. It accepts
 // the empty string, as 0, and whatever [time.ParseDuration] accepts, up to 256
-// bytes. So it refuses a bare 30, and a value with spaces or quotes around it.
+// bytes. So it refuses a bare 30.
 //
 // On failure it returns 0 and an error that gives the cause in one line of
 // printable ASCII. The error shows the value unless it is too long, but never
