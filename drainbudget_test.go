@@ -232,9 +232,7 @@ func testBudgets(t *testing.T, cases []budgetCase) {
 	for _, tt := range cases {
 		t.Run(tt.rule, func(t *testing.T) {
 			b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
-			if err != nil {
-				t.Fatal(err)
-			}
+			check(t, err)
 			if got := b.PreStop(); got != tt.wantPreStop {
 				t.Errorf("PreStop() = %v; want %v", got, tt.wantPreStop)
 			}
