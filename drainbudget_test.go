@@ -253,6 +253,7 @@ func TestFromEnvErrors(t *testing.T) {
 		{"5", "1m", badPreStop},
 		{"5s", "1m\n", badShutdown},
 		{"5", "1m\n", badPreStop + "\n" + badShutdown},
+		{"5s", strings.Repeat("x", 257), "SHUTDOWN_TIMEOUT: " + tooLong + form},
 	} {
 		b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
 		if b != (drainbudget.Budget{}) || err == nil || err.Error() != tt.want {
@@ -393,29 +394,30 @@ func BenchmarkFloor(b *testing.B) {
 
 func TestRendererExample(t *testing.T) {
 	const pause, shutdown = `{"name": "PRE_STOP_DELAY", "value": "10s"}`, `{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}`
+	const useSIGTERM = "; remove it or use SIGTERM, which starts the drain"
 	for _, tt := range []struct {
 		manifest string
 		want     int64
-		wantErr  string // part of the message
+		wantErr  string
 	}{
 		{`{"env": [` + pause + `, ` + shutdown + `, {"name": "TOKEN", "valueFrom": {}}], "envFrom": [{}]}`, 135, ""},
-		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
-		{`{"envFrom": [{}]}`, 0, "cannot read envFrom; set both"},
-		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0, "SHUTDOWN_TIMEOUT: is in env more than once"},
-		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow a $(...) reference;"},
-		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, `SHUTDOWN_TIMEOUT: "90" ` + unit},
+		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"},
+		{`{"envFrom": [{}]}`, 0, "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"},
+		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0, "SHUTDOWN_TIMEOUT: is in env more than once; keep one entry"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow a $(...) reference; give a literal value"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, "SHUTDOWN_TIMEOUT: " + message("90", unit)},
 		{`{"lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`, 40, ""},
-		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, "cannot time this preStop hook"},
-		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0, "seconds is -1; use 0 to"},
-		{`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`, 0, "use 0 to 2147483647"},
+		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, "cannot time this preStop hook; remove it or use preStop.sleep"},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0, "preStop.sleep.seconds is -1; use 0 to 2147483647"},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`, 0, "preStop.sleep.seconds is 2147483648; use 0 to 2147483647"},
 		{`{"lifecycle": {"stopSignal": "SIGTERM"}}`, 40, ""},
-		{`{"lifecycle": {"stopSignal": "SIGQUIT"}}`, 0, `stopSignal is "SIGQUIT"; remove it or use SIGTERM`},
-		{`{"lifecycle": {"stopSignal": "SIGINT", "preStop": {"sleep": {"seconds": 20}}}}`, 0, `stopSignal is "SIGINT"`},
+		{`{"lifecycle": {"stopSignal": "SIGQUIT"}}`, 0, `lifecycle.stopSignal is "SIGQUIT"` + useSIGTERM},
+		{`{"lifecycle": {"stopSignal": "SIGINT", "preStop": {"sleep": {"seconds": 20}}}}`, 0, `lifecycle.stopSignal is "SIGINT"` + useSIGTERM},
 	} {
 		var c container
 		check(t, json.Unmarshal([]byte(tt.manifest), &c))
 		got, err := gracePeriod(c)
-		if got != tt.want || (err == nil) != (tt.wantErr == "") || err != nil && !strings.Contains(err.Error(), tt.wantErr) {
+		if got != tt.want || (err == nil) != (tt.wantErr == "") || err != nil && err.Error() != tt.wantErr {
 			t.Errorf("%s\n got %d, %v\nwant %d, %s", tt.manifest, got, err, tt.want, tt.wantErr)
 		}
 	}
@@ -472,6 +474,7 @@ func TestServerExample(t *testing.T) {
 		s.wantPause(300*time.Millisecond, hangLimit)
 		s.signal(syscall.SIGTERM)
 		finish()
+		s.awaitLog("drained")
 		s.wantExit(0)
 	})
 	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
