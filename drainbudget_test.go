@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -461,23 +460,27 @@ func TestServerExample(t *testing.T) {
 		t.Skip("needs Unix signals")
 	}
 
-	runServer(t, "clean drain", "1s", "30s", func(s *child) { // the README's first command shows this one
+	t.Run("clean drain", func(t *testing.T) { // the README's first command shows this one
+		s := startServer(t, "PRE_STOP_DELAY=1s", "SHUTDOWN_TIMEOUT=30s")
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("drained")
 		s.wantExit(0)
 	})
-	runServer(t, "a request in flight finishes though SIGTERM repeats", "300ms", "1h", func(s *child) {
+	t.Run("a request in flight finishes though SIGTERM repeats", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=300ms", "SHUTDOWN_TIMEOUT=1h")
 		finish := s.holdRequest()
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
 		s.signal(syscall.SIGTERM)
-		s.wantPause(300*time.Millisecond, hangLimit)
+		s.awaitShutdown()
+		s.wantElapsed(300 * ms)
 		s.signal(syscall.SIGTERM)
 		finish()
 		s.awaitLog("drained")
 		s.wantExit(0)
 	})
-	runServer(t, "the pause fails readiness and serves until Ctrl-C", "1h", "1h", func(s *child) {
+	t.Run("the pause fails readiness and serves until Ctrl-C", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=1h", "SHUTDOWN_TIMEOUT=1h")
 		keepAlive := s.dial()
 		s.exchange(keepAlive, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK")
 		s.signal(syscall.SIGTERM)
@@ -488,36 +491,40 @@ func TestServerExample(t *testing.T) {
 		s.awaitLog("interrupted")
 		s.wantExit(1)
 	})
-	runServer(t, "a stuck request gets the pause and then the timeout", "100ms", "100ms", func(s *child) {
+	t.Run("a stuck request gets the pause and then the timeout", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=100ms", "SHUTDOWN_TIMEOUT=100ms")
 		s.holdRequest()
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("connections were still open after SHUTDOWN_TIMEOUT")
 		s.wantExit(1)
-		if took := time.Since(s.signalled); took < 200*time.Millisecond {
-			s.t.Errorf("gave up after %v; want at least 200ms", took)
-		}
+		s.wantElapsed(200 * ms)
 	})
-	runServer(t, "one Ctrl-C drains and a second ends the shutdown", "-1s", "1h", func(s *child) {
+	t.Run("one Ctrl-C drains and a second ends the shutdown", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h")
 		s.holdRequest()
 		s.signal(os.Interrupt)
 		s.awaitLog("draining")
-		s.wantPause(0, hangLimit)
+		s.awaitShutdown()
 		s.signal(os.Interrupt)
 		s.awaitLog("interrupted")
 		s.wantExit(1)
 	})
-	runServer(t, "the drain survives its log's reader, with the timeout unset", "-1s", "", func(s *child) {
+	t.Run("the drain survives its log's reader, with the timeout unset", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s")
 		finish := s.holdRequest()
 		s.stderr.Close()
 		s.signal(syscall.SIGTERM)
-		s.wantPause(0, hangLimit)
+		s.awaitShutdown()
 		finish()
 		s.wantExit(0)
 	})
-	runServer(t, "unset variables still pause", "", "", func(s *child) {
+	t.Run("unset variables still pause", func(t *testing.T) {
+		s := startServer(t)
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
-		s.wantPause(5*time.Second, 300*time.Millisecond)
+		if s.stopsListening(300 * ms) {
+			s.wantElapsed(5 * sec)
+		}
 	})
 	t.Run("a bad value or address stops the boot", func(t *testing.T) {
 		s := startChild(t, "SHUTDOWN_TIMEOUT=30")
@@ -541,24 +548,31 @@ type child struct {
 	signalled time.Time // just before the first signal
 }
 
-// runServer runs steps against a listening child. An empty value leaves its variable unset.
-func runServer(t *testing.T, name, preStop, shutdown string, steps func(*child)) {
-	t.Run(name, func(t *testing.T) {
-		b, err := drainbudget.FromEnv(env(preStop, shutdown))
-		check(t, err)
-		t.Logf("budget: pause %v, shutdown %v, grace period %ds", b.PreStop(), b.Shutdown(), b.GracePeriodSeconds())
-		vars := []string{"PRE_STOP_DELAY=" + preStop, "SHUTDOWN_TIMEOUT=" + shutdown}
-		s := startChild(t, slices.DeleteFunc(vars, func(v string) bool { return strings.HasSuffix(v, "=") })...)
-		s.addr, _, _ = strings.Cut(s.awaitLog("listening on "), " ")
-		steps(s)
+// startServer returns a child that is listening. Each of vars is NAME=value.
+func startServer(t *testing.T, vars ...string) *child {
+	t.Helper()
+	s := startChild(t, vars...)
+	b, err := drainbudget.FromEnv(func(name string) string {
+		for _, v := range vars {
+			if value, found := strings.CutPrefix(v, name+"="); found {
+				return value
+			}
+		}
+		return ""
 	})
+	check(t, err)
+	t.Logf("budget: pause %v, shutdown %v, grace period %ds", b.PreStop(), b.Shutdown(), b.GracePeriodSeconds())
+	s.addr, _, _ = strings.Cut(s.awaitLog("listening on "), " ")
+	return s
 }
 
 func startChild(t *testing.T, vars ...string) *child {
+	t.Helper()
 	ctx, kill := context.WithTimeout(context.Background(), hangLimit)
 	cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^TestServerExample$")
 	t.Cleanup(func() { kill(); cmd.Wait() })
-	cmd.Env = append([]string{"DRAINBUDGET_TEST_CHILD=1", "ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}, vars...)
+	cmd.Env = []string{"DRAINBUDGET_TEST_CHILD=1", "ADDR=127.0.0.1:0", "GORACE=atexit_sleep_ms=0 halt_on_error=1"}
+	cmd.Env = append(cmd.Env, vars...)
 	_, stdinErr := cmd.StdinPipe()
 	stderr, stderrErr := cmd.StderrPipe()
 	check(t, errors.Join(stdinErr, stderrErr, cmd.Start()))
@@ -567,6 +581,7 @@ func startChild(t *testing.T, vars ...string) *child {
 
 // awaitLog prints the log as far as text and returns the rest of that line.
 func (s *child) awaitLog(text string) string {
+	s.t.Helper()
 	for s.log.Scan() {
 		s.t.Log("server:", s.log.Text())
 		if _, rest, found := strings.Cut(s.log.Text(), text); found {
@@ -578,12 +593,14 @@ func (s *child) awaitLog(text string) string {
 }
 
 func (s *child) signal(sig os.Signal) {
+	s.t.Helper()
 	s.signalled = cmp.Or(s.signalled, time.Now())
 	s.t.Logf("sending signal %d (%[1]v)", sig)
 	check(s.t, s.cmd.Process.Signal(sig))
 }
 
 func (s *child) dial() net.Conn {
+	s.t.Helper()
 	conn, err := net.Dial("tcp", s.addr)
 	check(s.t, err)
 	s.t.Cleanup(func() { conn.Close() })
@@ -592,6 +609,7 @@ func (s *child) dial() net.Conn {
 
 // exchange sends text and checks the response's status, plus ", close" if it tells the client to leave.
 func (s *child) exchange(conn net.Conn, text, want string) {
+	s.t.Helper()
 	_, writeErr := io.WriteString(conn, text)
 	resp, readErr := http.ReadResponse(bufio.NewReader(conn), nil)
 	check(s.t, errors.Join(writeErr, readErr))
@@ -607,26 +625,45 @@ func (s *child) exchange(conn net.Conn, text, want string) {
 
 // holdRequest returns once a handler is waiting for a request's body, which finish sends.
 func (s *child) holdRequest() (finish func()) {
+	s.t.Helper()
 	conn := s.dial()
 	s.exchange(conn, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", "100 Continue")
-	return func() { s.exchange(conn, ".", "200 OK, close") }
+	return func() {
+		s.t.Helper()
+		s.exchange(conn, ".", "200 OK, close")
+	}
 }
 
-// wantPause waits up to watch for the listener to close, and fails if it closes before the pause is over.
-func (s *child) wantPause(pause, watch time.Duration) {
-	for start := time.Now(); time.Since(start) < watch; time.Sleep(2 * time.Millisecond) {
+// stopsListening reports whether the listener closes within watch.
+func (s *child) stopsListening(watch time.Duration) bool {
+	for start := time.Now(); time.Since(start) < watch; time.Sleep(2 * ms) {
 		conn, err := net.Dial("tcp", s.addr)
 		if err != nil {
-			if took := time.Since(s.signalled); took < pause {
-				s.t.Fatalf("stopped listening after %v; want a pause of %v", took, pause)
-			}
-			return
+			return true
 		}
 		conn.Close()
+	}
+	return false
+}
+
+// awaitShutdown returns once the pause is over and the shutdown has closed the listener.
+func (s *child) awaitShutdown() {
+	s.t.Helper()
+	if !s.stopsListening(hangLimit) {
+		s.t.Fatal("the server never stopped listening")
+	}
+}
+
+// wantElapsed fails if less than d has passed since the first signal.
+func (s *child) wantElapsed(d time.Duration) {
+	s.t.Helper()
+	if took := time.Since(s.signalled); took < d {
+		s.t.Fatalf("got here %v after the signal; want at least %v", took, d)
 	}
 }
 
 func (s *child) wantExit(code int) {
+	s.t.Helper()
 	if err := s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("the server ended with error %v; want exit status %d", err, code)
 	}
