@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
+	"log/slog"
 	"math"
 	"math/big"
 	"net"
@@ -453,6 +455,9 @@ func TestCloseWhileDraining(t *testing.T) {
 func TestServerExample(t *testing.T) {
 	if os.Getenv("DRAINBUDGET_TEST_CHILD") != "" {
 		go func() { io.Copy(io.Discard, os.Stdin); os.Exit(2) }() // stdin closes if the parent dies
+		slog.SetDefault(slog.New(slowPlaceholders{slog.Default().Handler()}))
+		log.SetOutput(os.Stderr) // SetDefault took over the log package; give it back
+		log.SetFlags(log.LstdFlags)
 		Example_server()
 		return
 	}
@@ -482,20 +487,21 @@ func TestServerExample(t *testing.T) {
 	t.Run("the pause fails readiness and serves until Ctrl-C", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=1h", "SHUTDOWN_TIMEOUT=1h")
 		keepAlive := s.dial()
-		s.exchange(keepAlive, "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK")
+		s.exchange(keepAlive, get("/readyz"), "200 OK")
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
-		s.exchange(s.dial(), "GET /readyz HTTP/1.1\r\nHost: test\r\n\r\n", "503 Service Unavailable, close")
-		s.exchange(keepAlive, "GET / HTTP/1.1\r\nHost: test\r\n\r\n", "200 OK, close")
+		s.exchange(s.dial(), get("/readyz"), "503 Service Unavailable, close")
+		s.exchange(keepAlive, get("/"), "200 OK, close")
 		s.signal(os.Interrupt)
 		s.awaitLog("interrupted")
 		s.wantExit(1)
 	})
-	t.Run("a stuck request gets the pause and then the timeout", func(t *testing.T) {
+	t.Run("a stuck request gets the pause, the timeout and then the flush", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=100ms", "SHUTDOWN_TIMEOUT=100ms")
 		s.holdRequest()
 		s.signal(syscall.SIGTERM)
-		s.awaitLog("connections were still open after SHUTDOWN_TIMEOUT")
+		s.awaitLog("flushed")
+		s.awaitLog("SHUTDOWN_TIMEOUT (100ms) ran out; handlers and jobs still running: 1")
 		s.wantExit(1)
 		s.wantElapsed(200 * ms)
 	})
@@ -526,6 +532,90 @@ func TestServerExample(t *testing.T) {
 			s.wantElapsed(5 * sec)
 		}
 	})
+	t.Run("a negative timeout does not wait for a request", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s")
+		s.holdRequest()
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("SHUTDOWN_TIMEOUT (0s) ran out; handlers and jobs still running: 1")
+		s.wantExit(1)
+	})
+	t.Run("a negative timeout drains an idle server", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("drained")
+		s.wantExit(0)
+	})
+	t.Run("a silent connection times out with nothing running", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s")
+		dialled := time.Now()
+		s.dial()
+		s.exchange(s.dial(), get("/"), "200 OK") // so the earlier connection has been accepted too
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("flushed")
+		if time.Since(dialled) >= 5*sec {
+			t.Skip("Shutdown no longer waits for a connection this old")
+		}
+		s.awaitLog("still running: 0")
+		s.wantExit(1)
+	})
+	t.Run("a job finishes before the flush", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h", "JOB_TAKES=300ms")
+		s.exchange(s.dial(), get("/job"), "202 Accepted")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("job done")
+		s.awaitLog("flushed")
+		s.awaitLog("drained")
+		s.wantExit(0)
+	})
+	t.Run("stuck jobs get the timeout, and the flush gets 3s more", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=200ms", "JOB_TAKES=1h", "FLUSH_TAKES=0")
+		s.exchange(s.dial(), get("/job"), "202 Accepted")
+		s.exchange(s.dial(), get("/job"), "202 Accepted")
+		s.signal(syscall.SIGTERM)
+		s.wantTimeLeft(3*sec+200*ms, 3*sec)
+		s.awaitLog("still running: 2")
+		s.wantExit(1)
+	})
+	t.Run("the flush also gets what the shutdown did not use", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h", "FLUSH_TAKES=0")
+		s.signal(syscall.SIGTERM)
+		s.wantTimeLeft(time.Hour+3*sec, time.Hour+3*sec)
+		s.wantExit(0)
+	})
+	t.Run("a failed flush exits 1", func(t *testing.T) {
+		t.Parallel() // it waits 3s
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s", "FLUSH_TAKES=1h")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("flush: context deadline exceeded")
+		s.wantExit(1)
+	})
+	t.Run("a timeout and a failed flush are both reported", func(t *testing.T) {
+		t.Parallel() // it waits 3s
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s", "FLUSH_TAKES=1h")
+		s.holdRequest()
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("still running: 1")
+		s.awaitLog("flush: context deadline exceeded")
+		s.wantExit(1)
+	})
+	t.Run("a stream lasts through the pause and then ends", func(t *testing.T) {
+		s := startServer(t, "PRE_STOP_DELAY=300ms", "SHUTDOWN_TIMEOUT=1h")
+		stream := s.openStream(s.dial())
+		s.signal(syscall.SIGTERM)
+		_, err := io.ReadAll(stream)
+		check(t, err)
+		s.wantElapsed(300 * ms)
+		s.awaitLog("drained")
+		s.wantExit(0)
+	})
+	t.Run("a stream ends when its client leaves", func(t *testing.T) {
+		s := startServer(t)
+		conn := s.dial()
+		stream := s.openStream(conn)
+		check(t, conn.(*net.TCPConn).CloseWrite())
+		_, err := io.ReadAll(stream)
+		check(t, err)
+	})
 	t.Run("a bad value or address stops the boot", func(t *testing.T) {
 		s := startChild(t, "SHUTDOWN_TIMEOUT=30")
 		s.awaitLog(`SHUTDOWN_TIMEOUT: "30"`)
@@ -534,6 +624,25 @@ func TestServerExample(t *testing.T) {
 		s.awaitLog("invalid port")
 		s.wantExit(1)
 	})
+}
+
+// slowPlaceholders gives work to the example's job and flush, which only log a line. With JOB_TAKES or
+// FLUSH_TAKES set, that line takes so long to appear, and never appears if its context ends first.
+type slowPlaceholders struct{ slog.Handler }
+
+func (p slowPlaceholders) Handle(ctx context.Context, r slog.Record) error {
+	name := map[string]string{"job done": "JOB_TAKES", "flushed": "FLUSH_TAKES"}[r.Message]
+	if takes, err := time.ParseDuration(os.Getenv(name)); err == nil {
+		if deadline, ok := ctx.Deadline(); ok {
+			log.Print("time left: ", time.Until(deadline))
+		}
+		select {
+		case <-time.After(takes):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return p.Handler.Handle(ctx, r)
 }
 
 const hangLimit = 30 * time.Second // a child that is still running by then is killed
@@ -607,12 +716,32 @@ func (s *child) dial() net.Conn {
 	return conn
 }
 
-// exchange sends text and checks the response's status, plus ", close" if it tells the client to leave.
-func (s *child) exchange(conn net.Conn, text, want string) {
+func get(path string) string {
+	return "GET " + path + " HTTP/1.1\r\nHost: test\r\n\r\n"
+}
+
+func (s *child) send(conn net.Conn, text string) *http.Response {
 	s.t.Helper()
 	_, writeErr := io.WriteString(conn, text)
 	resp, readErr := http.ReadResponse(bufio.NewReader(conn), nil)
 	check(s.t, errors.Join(writeErr, readErr))
+	return resp
+}
+
+// openStream returns the rest of /stream once its first message has arrived.
+func (s *child) openStream(conn net.Conn) io.Reader {
+	s.t.Helper()
+	stream := bufio.NewReader(s.send(conn, get("/stream")).Body)
+	if line, err := stream.ReadString('\n'); line != "tick\n" {
+		s.t.Fatalf("the stream began with %q, %v; want a tick", line, err)
+	}
+	return stream
+}
+
+// exchange sends text and checks the response's status, plus ", close" if it tells the client to leave.
+func (s *child) exchange(conn net.Conn, text, want string) {
+	s.t.Helper()
+	resp := s.send(conn, text)
 	io.Copy(io.Discard, resp.Body)
 	got := resp.Status
 	if resp.Close {
@@ -659,6 +788,17 @@ func (s *child) wantElapsed(d time.Duration) {
 	s.t.Helper()
 	if took := time.Since(s.signalled); took < d {
 		s.t.Fatalf("got here %v after the signal; want at least %v", took, d)
+	}
+}
+
+// wantTimeLeft checks the flush's deadline from both sides. It is no earlier than afterSignal after
+// the first signal, and no later than afterFlush after the flush starts.
+func (s *child) wantTimeLeft(afterSignal, afterFlush time.Duration) {
+	s.t.Helper()
+	left, err := time.ParseDuration(s.awaitLog("time left: "))
+	check(s.t, err)
+	if least := afterSignal - time.Since(s.signalled); left < least || left > afterFlush {
+		s.t.Fatalf("the flush had %v left; want %v to %v", left, least, afterFlush)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"math"
 	"net"
 	"net/http"
@@ -26,8 +27,12 @@ import (
 // function and put closeWhileDraining beside it.
 //
 // On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
-// pause, and then finishes the requests in flight. While it drains, another
-// SIGTERM changes nothing and Ctrl-C ends it at once.
+// pause, and then finishes its work. It logs "drained" only if every handler and
+// counted job has finished. Otherwise it still flushes, and exits 1 inside the
+// grace period.
+//
+// While it drains, another SIGTERM changes nothing, and Ctrl-C ends it at once,
+// without a flush.
 func Example_server() {
 	budget, err := drainbudget.FromEnv(os.Getenv)
 	if err != nil {
@@ -44,6 +49,20 @@ func Example_server() {
 	log.Printf("listening on %s (pause %v, shutdown within %v)", ln.Addr(), budget.PreStop(), budget.Shutdown())
 
 	var draining atomic.Bool
+	var work atomic.Int64 // counts the handlers and jobs that have not finished
+
+	// stopping ends when the shutdown starts. Only what would otherwise run
+	// forever may watch it, because anything else would be cut short.
+	stopping, stop := context.WithCancel(context.Background())
+
+	// flush runs last, even after a timeout, and must return when ctx ends. Do not
+	// close channels or queues that handlers use: one that is still running would
+	// panic, and exiting is enough.
+	flush := func(ctx context.Context) error {
+		slog.InfoContext(ctx, "flushed") // save what you have buffered here
+		return ctx.Err()
+	}
+
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		io.Copy(io.Discard, r.Body) // your work goes here
@@ -54,7 +73,41 @@ func Example_server() {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
 	})
-	srv := &http.Server{Handler: closeWhileDraining(&draining, mux), ReadHeaderTimeout: 10 * time.Second}
+	mux.HandleFunc("/job", func(w http.ResponseWriter, r *http.Request) {
+		// Count a job before accepting it, so that the shutdown cannot miss it. An
+		// in-process queue counts each item the same way, and leaves its worker running.
+		work.Add(1)
+		ctx := context.WithoutCancel(r.Context()) // the job outlives the request
+		go func() {
+			defer work.Add(-1)
+			slog.InfoContext(ctx, "job done") // your job goes here
+		}()
+		w.WriteHeader(http.StatusAccepted)
+	})
+	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
+		for {
+			io.WriteString(w, "tick\n")
+			http.NewResponseController(w).Flush()
+			select {
+			case <-time.After(time.Second): // wait for your next message here
+			case <-r.Context().Done(): // the client left
+				return
+			case <-stopping.Done():
+				return
+			}
+		}
+	})
+
+	// Shutdown waits only for connections, so it misses a WebSocket's handler and
+	// an HTTP/2 handler whose caller gave up. This wrapper counts every handler.
+	// Middleware belongs inside it, so that it is counted too.
+	handler := closeWhileDraining(&draining, mux)
+	counted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		work.Add(1)
+		defer work.Add(-1)
+		handler.ServeHTTP(w, r)
+	})
+	srv := &http.Server{Handler: counted, ReadHeaderTimeout: 10 * time.Second}
 	go func() {
 		if err := srv.Serve(ln); err != http.ErrServerClosed {
 			log.Fatal(err)
@@ -71,10 +124,32 @@ func Example_server() {
 	time.Sleep(budget.PreStop())
 
 	// Start from Background: a context tied to the signal would already be cancelled.
-	ctx, cancel := context.WithTimeout(context.Background(), budget.Shutdown())
+	deadline := time.Now().Add(budget.Shutdown())
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	if err := srv.Shutdown(ctx); err != nil { // only once: each call runs the RegisterOnShutdown callbacks
-		log.Fatalf("connections were still open after %s (%v): %v", drainbudget.EnvShutdownTimeout, budget.Shutdown(), err)
+	stop()
+	err = srv.Shutdown(ctx) // only once: each call runs the RegisterOnShutdown callbacks
+
+	// Look at work first and the deadline second, so that an idle server drains
+	// even when it is given no time.
+	for err == nil && work.Load() > 0 {
+		if err = ctx.Err(); err == nil {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) { // a count of 0 means that only a connection was left
+		err = fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
+			drainbudget.EnvShutdownTimeout, budget.Shutdown(), work.Load())
+	}
+
+	// The grace period leaves 5s to exit after the deadline, and flush may use 3 of them.
+	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
+	defer cancelFlush()
+	if flushErr := flush(flushCtx); flushErr != nil {
+		err = errors.Join(err, fmt.Errorf("flush: %w", flushErr))
+	}
+	if err != nil {
+		log.Fatal(err)
 	}
 	log.Print("drained")
 }
