@@ -144,10 +144,14 @@ func Parse(s string) (time.Duration, error) {
 
 // refusal returns the error for a value that Parse does not accept.
 func refusal(s string) error {
-	cut, advice := "", "write it like 10s or 1500ms"
+	// What follows an = may be a secret. Drop it before any check looks at s, or
+	// the choice of message would reveal something about it.
+	cut := ""
 	if head, secret, _ := strings.Cut(s, "="); secret != "" {
-		s, cut = head+"=", "..." // first, so that the secret cannot choose the cause
+		s = s[:len(head)+1] // a slice, because s may be too large to copy
+		cut = "..."
 	}
+	advice := "write it like 10s or 1500ms"
 	if len(s) > maxValueBytes {
 		return fmt.Errorf("value is over the limit of %d bytes; %s", maxValueBytes, advice)
 	}

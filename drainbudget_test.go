@@ -174,6 +174,24 @@ func TestErrorHidesWhatFollowsEquals(t *testing.T) {
 	}
 }
 
+func TestRefusalDoesNotCopyALongValue(t *testing.T) {
+	const runs, limit = 100, 4 << 10
+	long := strings.Repeat("x", 1<<20)
+	for shape, in := range map[string]string{"long": long, "long=pw": long + "=pw", "45sPW=long": "45sPW=" + long} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range runs {
+			if _, err := drainbudget.Parse(in); err == nil {
+				t.Fatalf("%s: accepted", shape)
+			}
+		}
+		runtime.ReadMemStats(&after)
+		if got := (after.TotalAlloc - before.TotalAlloc) / runs; got > limit {
+			t.Errorf("%s: a refusal allocates %d bytes; want at most %d", shape, got, limit)
+		}
+	}
+}
+
 func TestEffective(t *testing.T) {
 	for _, tt := range []struct{ d, def, want time.Duration }{
 		{0, time.Minute, time.Minute},
