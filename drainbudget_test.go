@@ -412,26 +412,37 @@ func BenchmarkFloor(b *testing.B) {
 }
 
 func TestRendererExample(t *testing.T) {
-	const pause, shutdown = `{"name": "PRE_STOP_DELAY", "value": "10s"}`, `{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}`
-	const useSIGTERM = "; remove it or use SIGTERM, which starts the drain"
+	const (
+		pause      = `{"name": "PRE_STOP_DELAY", "value": "10s"}`
+		shutdown   = `{"name": "SHUTDOWN_TIMEOUT", "value": "2m"}`
+		setBoth    = "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"
+		useSIGTERM = "; remove it or use SIGTERM, which starts the drain"
+	)
 	for _, tt := range []struct {
 		manifest string
 		want     int64
 		wantErr  string
 	}{
 		{`{"env": [` + pause + `, ` + shutdown + `, {"name": "TOKEN", "valueFrom": {}}], "envFrom": [{}]}`, 135, ""},
-		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"},
-		{`{"envFrom": [{}]}`, 0, "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"},
-		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0, "SHUTDOWN_TIMEOUT: is in env more than once; keep one entry"},
-		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0, "SHUTDOWN_TIMEOUT: cannot follow a $(...) reference; give a literal value"},
+		{`{"env": [` + pause + `], "envFrom": [{}]}`, 0, setBoth},
+		{`{"envFrom": [{}]}`, 0, setBoth},
+		{`{"env": [` + shutdown + `, ` + shutdown + `]}`, 0,
+			"SHUTDOWN_TIMEOUT: is in env more than once; keep one entry"},
+		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "$(DRAIN)s"}]}`, 0,
+			"SHUTDOWN_TIMEOUT: cannot follow a $(...) reference; give a literal value"},
 		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, "SHUTDOWN_TIMEOUT: " + message("90", unit)},
 		{`{"lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`, 40, ""},
-		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, "cannot time this preStop hook; remove it or use preStop.sleep"},
-		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0, "preStop.sleep.seconds is -1; use 0 to 2147483647"},
-		{`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`, 0, "preStop.sleep.seconds is 2147483648; use 0 to 2147483647"},
+		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0,
+			"cannot time this preStop hook; use preStop.sleep, or remove it and add its wait to PRE_STOP_DELAY"},
+		{`{"env": [` + pause + `, ` + shutdown + `], "lifecycle": {"preStop": {"sleep": {"seconds": 0}}}}`, 135, ""},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0,
+			"preStop.sleep.seconds is -1; use 0 to 2147483647"},
+		{`{"lifecycle": {"preStop": {"sleep": {"seconds": 2147483648}}}}`, 0,
+			"preStop.sleep.seconds is 2147483648; use 0 to 2147483647"},
 		{`{"lifecycle": {"stopSignal": "SIGTERM"}}`, 40, ""},
 		{`{"lifecycle": {"stopSignal": "SIGQUIT"}}`, 0, `lifecycle.stopSignal is "SIGQUIT"` + useSIGTERM},
-		{`{"lifecycle": {"stopSignal": "SIGINT", "preStop": {"sleep": {"seconds": 20}}}}`, 0, `lifecycle.stopSignal is "SIGINT"` + useSIGTERM},
+		{`{"lifecycle": {"stopSignal": "SIGINT", "preStop": {"sleep": {"seconds": 20}}}}`, 0,
+			`lifecycle.stopSignal is "SIGINT"` + useSIGTERM},
 	} {
 		var c container
 		check(t, json.Unmarshal([]byte(tt.manifest), &c))

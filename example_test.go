@@ -249,7 +249,8 @@ func gracePeriod(c container) (int64, error) {
 	}
 	sleep := c.Lifecycle.PreStop.Sleep // the hook spends the same grace period, before SIGTERM
 	if sleep == nil {
-		return 0, errors.New("cannot time this preStop hook; remove it or use preStop.sleep")
+		return 0, fmt.Errorf("cannot time this preStop hook; use preStop.sleep, or remove it and add its wait to %s",
+			drainbudget.EnvPreStopDelay)
 	}
 	if sleep.Seconds < 0 || sleep.Seconds > math.MaxInt32 {
 		return 0, fmt.Errorf("preStop.sleep.seconds is %d; use 0 to %d", sleep.Seconds, math.MaxInt32)
