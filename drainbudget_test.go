@@ -75,7 +75,9 @@ var refused = []struct {
 	why, cause, advice string
 	in                 []string
 }{
-	{"a bare number has no one meaning", unit, "", []string{"5", "30", "30000", "30000000000", "+30", "1.5", ".5", "5."}},
+	{"a bare number has no one meaning", unit, "", []string{
+		"5", "30", "30000", "30000000000", "+30", "1.5", ".5", "5.",
+	}},
 	{"the last number needs a unit too", unit, "", []string{"1m30", "1h30m15", "1s0.5"}},
 	{"the unit is reported before the size", unit, "", []string{"12345678901234567890123", "9999999h30"}},
 	{"a negative number needs a unit", unit, special, []string{"-1", "-.5", "-1m30"}},
@@ -86,25 +88,37 @@ var refused = []struct {
 	{"a padded zero is still a zero", space, special, []string{"0\r"}},
 	{"only the spaces are wrong", innerSpace, "", []string{"30 s", "1m 30s", "30\u00a0s"}},
 
-	{"an env file kept its comment", comment, "", []string{"45s  # slowest upload", "30s#drain", `30s # "slow"`, "30s # was ${DRAIN}"}},
+	{"an env file kept its comment", comment, "", []string{
+		"45s  # slowest upload", "30s#drain", `30s # "slow"`, "30s # was ${DRAIN}",
+	}},
 	{"a comment can follow a minus or a zero", comment, special, []string{"-1s # no pause", "0 # off"}},
 	{"an env file kept its quotes", quotes, "", []string{`"30s"`, "'30s'", "`30s`", `"30s`, "30s'", `""`, `"$DRAIN"`}},
-	{"a variable was not expanded", placeholder, "", []string{"$DRAIN", "${DRAIN:-30}s", "$(DRAIN)s", "1m${REST}", "%DRAIN%"}},
-	{"a template was not run or had no value", placeholder, "", []string{"{{ .Values.drain }}", "<no value>", "%!d(MISSING)s"}},
+	{"a variable was not expanded", placeholder, "", []string{
+		"$DRAIN", "${DRAIN:-30}s", "$(DRAIN)s", "1m${REST}", "%DRAIN%",
+	}},
+	{"a template was not run or had no value", placeholder, "", []string{
+		"{{ .Values.drain }}", "<no value>", "%!d(MISSING)s",
+	}},
 	{"nothing follows the =, so nothing is cut", joined, "", []string{"45sDEBUG="}},
 
 	{"a look-alike", character, "", []string{"\u22121s", "30\u0441", "“30s”"}},
 	{"an invisible character", character, "", []string{"\ufeff30s", "10\u00b5s\u200b", "30s\x1f", "30s\x7f"}},
 	{"not UTF-8", character, "", []string{"\xff", strings.Repeat("\xff", 256)}},
 
-	{"too large", outOfRange, "", []string{"99999999999999999999s", "2562048h", "2562047h48m", "9223372036854775808ns"}},
+	{"too large", outOfRange, "", []string{
+		"99999999999999999999s", "2562048h", "2562047h48m", "9223372036854775808ns",
+	}},
 	{"too small", outOfRange, special, []string{"-2562048h", "-9223372036854775809ns"}},
 
-	{"an unknown unit", syntax, "", []string{"30S", "30sec", "30 seconds", "1M", "1d", "30n", "10\u00b5sec", "10\u03bcsec"}},
+	{"an unknown unit", syntax, "", []string{
+		"30S", "30sec", "30 seconds", "1M", "1d", "30n", "10\u00b5sec", "10\u03bcsec",
+	}},
 	{"another notation", syntax, "", []string{"PT30S", "00:00:30", "1,5s", "1e+06s", "~30s", "50%", "1.2.3", "1m-30s"}},
 	{"not every # starts a comment", syntax, "", []string{"vault:apps/web#drain", "&#34;45s&#34;"}},
 	{"a zero with an unknown unit", syntax, special, []string{"0sec", "00:00:00"}},
-	{"no word turns a phase off or lifts its limit", syntax, special, []string{"none", "off", "False", "unlimited", "infinity"}},
+	{"no word turns a phase off or lifts its limit", syntax, special, []string{
+		"none", "off", "False", "unlimited", "infinity",
+	}},
 }
 
 // message is Parse's error for a refused value.
@@ -119,11 +133,13 @@ func env(preStop, shutdown string) func(string) string {
 }
 
 func TestConstants(t *testing.T) {
-	if a, b := drainbudget.EnvPreStopDelay, drainbudget.EnvShutdownTimeout; a != "PRE_STOP_DELAY" || b != "SHUTDOWN_TIMEOUT" {
-		t.Errorf("names = %q, %q; want PRE_STOP_DELAY, SHUTDOWN_TIMEOUT", a, b)
+	name, def := drainbudget.EnvPreStopDelay, drainbudget.DefaultPreStopDelay
+	if name != "PRE_STOP_DELAY" || def != 5*time.Second {
+		t.Errorf("the pause is %q with default %v; want PRE_STOP_DELAY, 5s", name, def)
 	}
-	if a, b := drainbudget.DefaultPreStopDelay, drainbudget.DefaultShutdownTimeout; a != 5*time.Second || b != 30*time.Second {
-		t.Errorf("defaults = %v, %v; want 5s, 30s", a, b)
+	name, def = drainbudget.EnvShutdownTimeout, drainbudget.DefaultShutdownTimeout
+	if name != "SHUTDOWN_TIMEOUT" || def != 30*time.Second {
+		t.Errorf("the shutdown is %q with default %v; want SHUTDOWN_TIMEOUT, 30s", name, def)
 	}
 }
 
@@ -371,7 +387,8 @@ func FuzzBudget(f *testing.F) {
 			t.Errorf("%v: GracePeriodSeconds = %d; want %d", b, got, want)
 		}
 
-		if got, err := drainbudget.FromEnv(env(b.PreStopDelay.String(), b.ShutdownTimeout.String())); got != b || err != nil {
+		got, err := drainbudget.FromEnv(env(b.PreStopDelay.String(), b.ShutdownTimeout.String()))
+		if got != b || err != nil {
 			t.Errorf("%v read back as %v, %v", b, got, err)
 		}
 	})
@@ -785,7 +802,8 @@ func (s *child) exchange(conn net.Conn, text, want string) {
 func (s *child) holdRequest() (finish func()) {
 	s.t.Helper()
 	conn := s.dial()
-	s.exchange(conn, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", "100 Continue")
+	const header = "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n"
+	s.exchange(conn, header, "100 Continue")
 	return func() {
 		s.t.Helper()
 		s.exchange(conn, ".", "200 OK, close")

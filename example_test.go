@@ -219,7 +219,8 @@ type container struct {
 // An unset period counts as 30, which is what Kubernetes grants then.
 func gracePeriod(c container) (int64, error) {
 	if l := c.Lifecycle; l != nil && l.StopSignal != nil && *l.StopSignal != "SIGTERM" {
-		return 0, fmt.Errorf("lifecycle.stopSignal is %q; remove it or use SIGTERM, which starts the drain", *l.StopSignal)
+		return 0, fmt.Errorf("lifecycle.stopSignal is %q; remove it or use SIGTERM, which starts the drain",
+			*l.StopSignal)
 	}
 	env := map[string]string{}
 	for _, e := range c.Env {
