@@ -32,17 +32,20 @@ const (
 // Use PreStop and Shutdown for timers, because an unset variable leaves its
 // field at 0.
 //
-// Use the fields to write the variables. The methods return 0 for no time,
-// which would be read back as the default.
+// To put a Budget into a manifest's env list, format its fields, not the results
+// of its methods. For a phase that takes no time a method returns 0, and the
+// server would read that 0 as the default.
 //
-// If you compute a field and mean no time, make it negative.
+// Take care when you calculate a field, for example by subtraction: a result of
+// 0 selects the default. To give the phase no time, set a negative value.
 type Budget struct {
 	PreStopDelay    time.Duration // the value of PRE_STOP_DELAY
 	ShutdownTimeout time.Duration // the value of SHUTDOWN_TIMEOUT
 }
 
 // FromEnv reads both variables through getenv and applies [Parse] to each.
-// A renderer passes a function that looks in the container's env list.
+// A server passes os.Getenv. A renderer passes a function that looks in the
+// container's env list.
 //
 // The error has one line for each bad variable and names it. If the error is
 // not nil, the Budget is zero; do not use it.
@@ -66,14 +69,14 @@ func parseVar(getenv func(string) string, name string) (time.Duration, error) {
 // PreStop returns how long to pause after SIGTERM. The server keeps serving
 // but reports that it is not ready, so that traffic moves elsewhere.
 //
-// The pause is not a Kubernetes preStop hook, which runs before SIGTERM. If the
-// container has such a hook, add its seconds to [Budget.GracePeriodSeconds].
+// The pause is not a Kubernetes preStop hook, which runs before SIGTERM.
 func (b Budget) PreStop() time.Duration {
 	return Effective(b.PreStopDelay, DefaultPreStopDelay)
 }
 
 // Shutdown returns how long the server may take to stop, counted from the end
-// of the pause. Requests, workers and cleanup all share this time.
+// of the pause. Requests, background jobs and cleanup share this time. After it,
+// the grace period leaves only 5s to exit.
 //
 // Pass the result to context.WithTimeout even when it is 0. Do not pass it to
 // an API that reads 0 as no limit.
@@ -85,16 +88,19 @@ func (b Budget) Shutdown() time.Duration {
 // PreStop and Shutdown, each rounded up to whole seconds, plus 5 for the process
 // to exit. The result is at most [math.MaxInt32].
 //
-// It covers one container that uses this package. A pod needs the longest of its
-// containers' times, plus the time of each native sidecar: an initContainers
-// entry with restartPolicy: Always, which stops after them.
+// The result leaves out a preStop hook. If the container has one, add the hook's
+// seconds.
+//
+// It covers one container that uses this package. The pod's other containers can
+// need more; "The grace period" in the README gives the rule for a whole pod.
+//
+// The platform can grant less than the manifest asks for. Node shutdown,
+// node-pressure eviction, Karpenter and a spot notice can each cut the period
+// short, and a PodDisruptionBudget does not prevent that.
 func (b Budget) GracePeriodSeconds() int64 {
 	// The cap exists because Kubernetes can overflow a huge period into a
 	// deadline that comes far too soon. The formula and the cap must not change:
 	// a new result would restart every pod.
-	//
-	// Karpenter, node shutdown, node-pressure eviction and a spot notice can cut
-	// the period short, and a PodDisruptionBudget does not prevent that.
 	return min(ceilSeconds(b.PreStop())+ceilSeconds(b.Shutdown())+exitMarginSeconds, math.MaxInt32)
 }
 
@@ -122,7 +128,10 @@ func Effective(d, def time.Duration) time.Duration {
 
 // Parse reads one value, such as a flag, without applying a default. It accepts
 // the empty string, as 0, and whatever [time.ParseDuration] accepts, up to 256
-// bytes. So it refuses a bare 30.
+// bytes.
+//
+// A number other than 0 needs a unit, so Parse refuses a bare 30. It trims
+// nothing, so it also refuses a value with spaces or quotes around it.
 //
 // On failure it returns 0 and an error that gives the cause in one line of
 // printable ASCII. The error shows the value unless it is too long, but never

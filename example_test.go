@@ -158,12 +158,14 @@ func Example_server() {
 // by setting "Connection: close" on their responses. SetKeepAlivesEnabled(false)
 // is no substitute: it closes connections that clients are about to use.
 //
-// HTTP/2 does not get the header. There it would end every new connection and
-// refuse the requests just sent on it, and Shutdown tells those clients itself.
+// HTTP/2 responses do not get the header. On HTTP/2, Go answers it by closing the
+// connection to new requests, so any that the client has just sent are refused.
+// That would happen again on each new connection throughout the pause. HTTP/2
+// clients are told to leave later, by Shutdown.
 //
-// Nor does a WebSocket handshake: a reverse proxy keeps the header in its reply,
-// which some clients then reject. Other upgrades do get it, because some clients
-// offer h2c (HTTP/2 without TLS) on every ordinary request.
+// A WebSocket handshake does not get it either: a reverse proxy keeps the header
+// in its reply, which some clients then reject. Other upgrades do get it, because
+// some clients offer h2c (HTTP/2 without TLS) on every ordinary request.
 func closeWhileDraining(draining *atomic.Bool, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if draining.Load() && r.ProtoMajor == 1 && !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
@@ -214,9 +216,9 @@ type container struct {
 // gracePeriod returns the seconds that c needs to stop. If c would not drain, or
 // the manifest does not show how long it needs, the error says what to change.
 //
-// Call it only for containers that use drainbudget. Never lower a pod's period,
-// because another container may need it: a database that needs 600 would get 40.
-// An unset period counts as 30, which is what Kubernetes grants then.
+// Call it only for containers that use drainbudget: a database that needs 600
+// would get 40. The result is one container's time, with its preStop hook. To get
+// the pod's period from it, follow "The grace period" in drainbudget's README.
 func gracePeriod(c container) (int64, error) {
 	if l := c.Lifecycle; l != nil && l.StopSignal != nil && *l.StopSignal != "SIGTERM" {
 		return 0, fmt.Errorf("lifecycle.stopSignal is %q; remove it or use SIGTERM, which starts the drain",
