@@ -124,14 +124,13 @@ func Example_server() {
 	time.Sleep(budget.PreStop())
 
 	// Start from Background: a context tied to the signal would already be cancelled.
-	deadline := time.Now().Add(budget.Shutdown())
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	ctx, cancel := context.WithTimeout(context.Background(), budget.Shutdown())
 	defer cancel()
 	stop()
 	err = srv.Shutdown(ctx) // only once: each call runs the RegisterOnShutdown callbacks
 
-	// Look at work first and the deadline second, so that an idle server drains
-	// even when it is given no time.
+	// Wait for work to reach zero. Look at it before looking at the deadline, so
+	// that an idle server drains even when it is given no time.
 	for err == nil && work.Load() > 0 {
 		if err = ctx.Err(); err == nil {
 			time.Sleep(10 * time.Millisecond)
@@ -143,6 +142,7 @@ func Example_server() {
 	}
 
 	// The grace period leaves 5s to exit after the deadline, and flush may use 3 of them.
+	deadline, _ := ctx.Deadline()
 	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
 	defer cancelFlush()
 	if flushErr := flush(flushCtx); flushErr != nil {
