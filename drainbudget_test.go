@@ -7,8 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log"
-	"log/slog"
 	"math"
 	"math/big"
 	"net"
@@ -464,7 +462,7 @@ func TestRendererExample(t *testing.T) {
 		var c container
 		check(t, json.Unmarshal([]byte(tt.manifest), &c))
 		got, err := gracePeriod(c)
-		if got != tt.want || (err == nil) != (tt.wantErr == "") || err != nil && err.Error() != tt.wantErr {
+		if got != tt.want || !errorSays(err, tt.wantErr) {
 			t.Errorf("%s\n got %d, %v\nwant %d, %s", tt.manifest, got, err, tt.want, tt.wantErr)
 		}
 	}
@@ -497,13 +495,172 @@ func TestCloseWhileDraining(t *testing.T) {
 	}
 }
 
+func TestCounter(t *testing.T) {
+	// serve returns once a counted handler has started to run f.
+	serve := func(work *counter, f func()) {
+		started := make(chan struct{})
+		handler := work.Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { close(started); f() }))
+		go func() {
+			defer func() { recover() }() // as net/http does
+			handler.ServeHTTP(httptest.NewRecorder(), new(http.Request))
+		}()
+		<-started
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	for _, tt := range []struct {
+		name  string
+		start func(*counter, func())
+	}{
+		{"jobs", (*counter).Go},
+		{"handlers", serve},
+		{"handlers that panic", func(work *counter, f func()) { serve(work, func() { f(); panic("a bug") }) }},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			var work counter
+			held, release := context.WithTimeout(context.Background(), hangLimit)
+			defer release()
+			tt.start(&work, func() { <-held.Done() })
+			tt.start(&work, func() { <-held.Done() })
+			if got := work.Wait(ended); got != 2 {
+				t.Fatalf("with no time, Wait = %d; want 2", got)
+			}
+			time.AfterFunc(50*ms, release)
+			mustReturn(t, func() {
+				if got := work.Wait(context.Background()); got != 0 {
+					t.Errorf("with no limit, Wait = %d; want 0", got)
+				}
+			})
+		})
+	}
+}
+
+func TestCrashedJobStaysCounted(t *testing.T) {
+	var work counter
+	work.Go(runtime.Goexit) // unwinds as a panic does, but spares the test's process
+	ctx, cancel := context.WithTimeout(context.Background(), 50*ms)
+	defer cancel()
+	mustReturn(t, func() {
+		if got := work.Wait(ctx); got != 1 {
+			t.Errorf("Wait = %d; want 1, or the server could log \"drained\" as it crashes", got)
+		}
+	})
+}
+
+func TestShutdownAndFlush(t *testing.T) {
+	const (
+		ranOut  = "SHUTDOWN_TIMEOUT (50ms) ran out; handlers and jobs still running: "
+		tooSlow = "flush: context deadline exceeded"
+	)
+	testsDone := make(chan struct{})
+	t.Cleanup(func() { close(testsDone) })
+
+	// What the server is busy with when the shutdown starts.
+	idle := func(*counter) {}
+	briefJob := func(work *counter) { work.Go(func() { time.Sleep(50 * ms) }) }
+	stuckJob := func(work *counter) { work.Go(func() { <-testsDone }) }
+	twoStuck := func(work *counter) { stuckJob(work); stuckJob(work) }
+
+	// What the flush does.
+	saves := func(ctx context.Context) error { return ctx.Err() }
+	fails := func(context.Context) error { return errors.New("disk full") }
+	obeys := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	ignores := func(context.Context) error { <-testsDone; return nil }
+
+	errClose := errors.New("close failed")
+	for _, tt := range []struct {
+		name     string
+		timeout  time.Duration
+		busy     func(*counter)
+		closeErr error
+		flush    func(context.Context) error
+		want     string
+	}{
+		{"an idle server needs no time", 0, idle, nil, saves, ""},
+		{"the flush gets what the shutdown did not use", time.Hour, idle, nil, saves, ""},
+		{"the largest timeout does not overflow", math.MaxInt64, idle, nil, saves, ""},
+		{"a job finishes before the flush", time.Hour, briefJob, nil, saves, ""},
+		{"stuck jobs get the timeout", 50 * ms, twoStuck, nil, saves, ranOut + "2"},
+		{"a close error does not skip the wait", time.Hour, briefJob, errClose, saves, "close failed"},
+		{"a close error and a timeout", 50 * ms, stuckJob, errClose, saves, "close failed\n" + ranOut + "1"},
+		{"a failed flush", time.Hour, idle, nil, fails, "flush: disk full"},
+		{"a flush that ignores its context", 0, idle, nil, ignores, tooSlow},
+		{"a timeout and a slow flush", 50 * ms, stuckJob, nil, obeys, ranOut + "1\n" + tooSlow},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel() // two rows wait out the flush's 3s
+			srv, ln := serveIdle(tt.closeErr)
+			var work counter
+			tt.busy(&work)
+
+			start := time.Now()
+			deadlines := make(chan time.Time, 1)
+			watchedFlush := func(ctx context.Context) error {
+				if n := work.Load(); n > 0 && time.Since(start) < tt.timeout {
+					t.Errorf("the flush started before the timeout, with %d jobs running", n)
+				}
+				deadline, _ := ctx.Deadline()
+				deadlines <- deadline
+				return tt.flush(ctx)
+			}
+			var err error
+			var deadline time.Time
+			mustReturn(t, func() {
+				err = shutdownAndFlush(srv, &work, tt.timeout, watchedFlush)
+				deadline = <-deadlines
+			})
+
+			// The timeout began after start, and before the listener was closed.
+			if began := deadline.Add(-3 * sec).Add(-tt.timeout); began.Before(start) || began.After(ln.closedAt) {
+				t.Fatalf("the flush's deadline is %v after the start; want the timeout plus 3s", deadline.Sub(start))
+			}
+			switch late, slowFlush := time.Until(deadline) <= 0, strings.HasSuffix(tt.want, tooSlow); {
+			case slowFlush && !late:
+				t.Error("it gave up on the flush before the flush's deadline")
+			case late && !slowFlush:
+				t.Skip("the machine stalled for all of the flush's time")
+			}
+			if !errorSays(err, tt.want) {
+				t.Errorf("got %v; want %q", err, tt.want)
+			}
+		})
+	}
+}
+
+// serveIdle returns a server that is waiting for a connection. Closing its listener gives closeErr.
+func serveIdle(closeErr error) (*http.Server, *idleListener) {
+	srv := new(http.Server)
+	ln := &idleListener{accepting: make(chan struct{}), closed: make(chan struct{}), closeErr: closeErr}
+	go srv.Serve(ln)
+	<-ln.accepting
+	return srv, ln
+}
+
+// An idleListener never has a connection to accept.
+type idleListener struct {
+	accepting, closed chan struct{}
+	closeErr          error
+	closedAt          time.Time
+}
+
+func (l *idleListener) Addr() net.Addr { return new(net.TCPAddr) }
+
+func (l *idleListener) Accept() (net.Conn, error) {
+	close(l.accepting)
+	<-l.closed
+	return nil, net.ErrClosed
+}
+
+func (l *idleListener) Close() error {
+	l.closedAt = time.Now()
+	close(l.closed)
+	return l.closeErr
+}
+
 // TestServerExample runs Example_server as a child process and sends it real signals.
 func TestServerExample(t *testing.T) {
 	if os.Getenv("DRAINBUDGET_TEST_CHILD") != "" {
 		go func() { io.Copy(io.Discard, os.Stdin); os.Exit(2) }() // stdin closes if the parent dies
-		slog.SetDefault(slog.New(slowPlaceholders{slog.Default().Handler()}))
-		log.SetOutput(os.Stderr) // SetDefault took over the log package; give it back
-		log.SetFlags(log.LstdFlags)
 		Example_server()
 		return
 	}
@@ -571,11 +728,14 @@ func TestServerExample(t *testing.T) {
 		s.wantExit(0)
 	})
 	t.Run("unset variables still pause", func(t *testing.T) {
+		// A server that pauses for the Budget's field, which is 0, stops listening at once.
+		// A brief watch catches that, so the test need not wait out the default 5s.
 		s := startServer(t)
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
-		if s.stopsListening(300 * ms) {
-			s.wantElapsed(5 * sec)
+		stopped := s.stopsListening(300 * ms)
+		if took := time.Since(s.signalled); stopped && took < 5*sec {
+			t.Errorf("the server stopped listening %v after the signal; want a pause of 5s", took)
 		}
 	})
 	t.Run("a negative timeout does not wait for a request", func(t *testing.T) {
@@ -605,44 +765,13 @@ func TestServerExample(t *testing.T) {
 		s.wantExit(1)
 	})
 	t.Run("a job finishes before the flush", func(t *testing.T) {
-		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h", "JOB_TAKES=300ms")
+		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h")
 		s.exchange(s.dial(), get("/job"), "202 Accepted")
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("job done")
 		s.awaitLog("flushed")
 		s.awaitLog("drained")
 		s.wantExit(0)
-	})
-	t.Run("stuck jobs get the timeout, and the flush gets 3s more", func(t *testing.T) {
-		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=200ms", "JOB_TAKES=1h", "FLUSH_TAKES=0")
-		s.exchange(s.dial(), get("/job"), "202 Accepted")
-		s.exchange(s.dial(), get("/job"), "202 Accepted")
-		s.signal(syscall.SIGTERM)
-		s.wantTimeLeft(3*sec+200*ms, 3*sec)
-		s.awaitLog("still running: 2")
-		s.wantExit(1)
-	})
-	t.Run("the flush also gets what the shutdown did not use", func(t *testing.T) {
-		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h", "FLUSH_TAKES=0")
-		s.signal(syscall.SIGTERM)
-		s.wantTimeLeft(time.Hour+3*sec, time.Hour+3*sec)
-		s.wantExit(0)
-	})
-	t.Run("a failed flush exits 1", func(t *testing.T) {
-		t.Parallel() // it waits 3s
-		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s", "FLUSH_TAKES=1h")
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("flush: context deadline exceeded")
-		s.wantExit(1)
-	})
-	t.Run("a timeout and a failed flush are both reported", func(t *testing.T) {
-		t.Parallel() // it waits 3s
-		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=-1s", "FLUSH_TAKES=1h")
-		s.holdRequest()
-		s.signal(syscall.SIGTERM)
-		s.awaitLog("still running: 1")
-		s.awaitLog("flush: context deadline exceeded")
-		s.wantExit(1)
 	})
 	t.Run("a stream lasts through the pause and then ends", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=300ms", "SHUTDOWN_TIMEOUT=1h")
@@ -672,26 +801,7 @@ func TestServerExample(t *testing.T) {
 	})
 }
 
-// slowPlaceholders gives work to the example's job and flush, which only log a line. With JOB_TAKES or
-// FLUSH_TAKES set, that line takes so long to appear, and never appears if its context ends first.
-type slowPlaceholders struct{ slog.Handler }
-
-func (p slowPlaceholders) Handle(ctx context.Context, r slog.Record) error {
-	name := map[string]string{"job done": "JOB_TAKES", "flushed": "FLUSH_TAKES"}[r.Message]
-	if takes, err := time.ParseDuration(os.Getenv(name)); err == nil {
-		if deadline, ok := ctx.Deadline(); ok {
-			log.Print("time left: ", time.Until(deadline))
-		}
-		select {
-		case <-time.After(takes):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return p.Handler.Handle(ctx, r)
-}
-
-const hangLimit = 30 * time.Second // a child that is still running by then is killed
+const hangLimit = 30 * time.Second // whatever is still running by then has hung
 
 // A child is a process that runs Example_server.
 type child struct {
@@ -838,17 +948,6 @@ func (s *child) wantElapsed(d time.Duration) {
 	}
 }
 
-// wantTimeLeft checks the flush's deadline from both sides. It is no earlier than afterSignal after
-// the first signal, and no later than afterFlush after the flush starts.
-func (s *child) wantTimeLeft(afterSignal, afterFlush time.Duration) {
-	s.t.Helper()
-	left, err := time.ParseDuration(s.awaitLog("time left: "))
-	check(s.t, err)
-	if least := afterSignal - time.Since(s.signalled); left < least || left > afterFlush {
-		s.t.Fatalf("the flush had %v left; want %v to %v", left, least, afterFlush)
-	}
-}
-
 func (s *child) wantExit(code int) {
 	s.t.Helper()
 	if err := s.cmd.Wait(); s.cmd.ProcessState.ExitCode() != code {
@@ -861,5 +960,25 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+// errorSays reports whether err has exactly the text want. An empty want stands for no error.
+func errorSays(err error, want string) bool {
+	if err == nil {
+		return want == ""
+	}
+	return want != "" && err.Error() == want
+}
+
+// mustReturn calls f, and fails the test if f hangs.
+func mustReturn(t *testing.T, f func()) {
+	t.Helper()
+	done := make(chan struct{})
+	go func() { f(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(hangLimit):
+		t.Fatal("still waiting after", hangLimit)
 	}
 }

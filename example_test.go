@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"log/slog"
 	"math"
 	"net"
 	"net/http"
@@ -23,156 +22,90 @@ import (
 	"example.com/drainbudget"
 )
 
-// This is a whole server that drains. To copy it, make this body your main
-// function and put closeWhileDraining beside it.
-//
-// On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
-// pause, and then finishes its work. It logs "drained" only if every handler and
-// counted job has finished. Otherwise it still flushes, and exits 1 inside the
-// grace period.
-//
-// While it drains, another SIGTERM changes nothing, and Ctrl-C ends it at once,
-// without a flush.
-func Example_server() {
-	budget, err := drainbudget.FromEnv(os.Getenv)
-	if err != nil {
-		log.Fatal(err)
-	}
-	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
-	signal.Notify(interrupt, os.Interrupt)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
-	ln, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDR"), ":8080"))
-	if err != nil {
-		log.Fatal(err)
-	}
-	log.Printf("listening on %s (pause %v, shutdown within %v)", ln.Addr(), budget.PreStop(), budget.Shutdown())
-
-	var draining atomic.Bool
-	var work atomic.Int64 // counts the handlers and jobs that have not finished
-
-	// stopping ends when the shutdown starts. Only what would otherwise run
-	// forever may watch it, because anything else would be cut short.
-	stopping, stop := context.WithCancel(context.Background())
-
-	// flush runs last, even after a timeout, and must return when ctx ends. Do not
-	// close channels or queues that handlers use: one that is still running would
-	// panic, and exiting is enough.
-	flush := func(ctx context.Context) error {
-		slog.InfoContext(ctx, "flushed") // save what you have buffered here
-		return ctx.Err()
-	}
-
-	mux := http.NewServeMux()
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body) // your work goes here
-		io.WriteString(w, "hello\n")
-	})
-	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if draining.Load() {
-			http.Error(w, "draining", http.StatusServiceUnavailable)
-		}
-	})
-	mux.HandleFunc("/job", func(w http.ResponseWriter, r *http.Request) {
-		// Count a job before accepting it, so that the shutdown cannot miss it. An
-		// in-process queue counts each item the same way, and leaves its worker running.
-		work.Add(1)
-		ctx := context.WithoutCancel(r.Context()) // the job outlives the request
-		go func() {
-			defer work.Add(-1)
-			slog.InfoContext(ctx, "job done") // your job goes here
-		}()
-		w.WriteHeader(http.StatusAccepted)
-	})
-	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
-		for {
-			io.WriteString(w, "tick\n")
-			http.NewResponseController(w).Flush()
-			select {
-			case <-time.After(time.Second): // wait for your next message here
-			case <-r.Context().Done(): // the client left
-				return
-			case <-stopping.Done():
-				return
-			}
-		}
-	})
-
-	// Shutdown waits only for connections, so it misses a WebSocket's handler and
-	// an HTTP/2 handler whose caller gave up. This wrapper counts every handler.
-	// Middleware belongs inside it, so that it is counted too.
-	handler := closeWhileDraining(&draining, mux)
-	counted := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		work.Add(1)
-		defer work.Add(-1)
-		handler.ServeHTTP(w, r)
-	})
-	srv := &http.Server{Handler: counted, ReadHeaderTimeout: 10 * time.Second}
-	go func() {
-		if err := srv.Serve(ln); err != http.ErrServerClosed {
+// Zero does not turn the pause off. A negative value does.
+func ExampleFromEnv() {
+	for _, value := range []string{"0", "-1s"} {
+		env := map[string]string{"PRE_STOP_DELAY": value}
+		b, err := drainbudget.FromEnv(func(name string) string { return env[name] })
+		if err != nil {
 			log.Fatal(err)
 		}
-	}()
-
-	select {
-	case <-terminate:
-	case <-interrupt:
+		fmt.Printf("PRE_STOP_DELAY=%s pauses %v\n", value, b.PreStop())
 	}
-	draining.Store(true)
-	go func() { <-interrupt; log.Fatal("interrupted: exiting at once") }()
-	log.Print("draining: /readyz fails, / still serves")
-	time.Sleep(budget.PreStop())
+	// Output:
+	// PRE_STOP_DELAY=0 pauses 5s
+	// PRE_STOP_DELAY=-1s pauses 0s
+}
 
-	// Start from Background: a context tied to the signal would already be cancelled.
-	ctx, cancel := context.WithTimeout(context.Background(), budget.Shutdown())
-	defer cancel()
-	stop()
-	err = srv.Shutdown(ctx) // only once: each call runs the RegisterOnShutdown callbacks
+// One error reports both variables.
+func ExampleFromEnv_malformed() {
+	env := map[string]string{"PRE_STOP_DELAY": "5", "SHUTDOWN_TIMEOUT": "30s\r"}
+	_, err := drainbudget.FromEnv(func(name string) string { return env[name] })
+	fmt.Println(err)
+	// Output:
+	// PRE_STOP_DELAY: "5" has no unit at the end; write it like 10s or 1500ms
+	// SHUTDOWN_TIMEOUT: "30s\r" has white space around it; write it like 10s or 1500ms
+}
 
-	// Wait for work to reach zero. Look at it before looking at the deadline, so
-	// that an idle server drains even when it is given no time.
-	for err == nil && work.Load() > 0 {
-		if err = ctx.Err(); err == nil {
-			time.Sleep(10 * time.Millisecond)
-		}
+// The same rule can govern a setting of your own.
+func ExampleEffective() {
+	const defaultFlush = 2 * time.Second
+	for _, d := range []time.Duration{0, -time.Second, 10 * time.Second} {
+		fmt.Println(d, "gives", drainbudget.Effective(d, defaultFlush))
 	}
-	if errors.Is(err, context.DeadlineExceeded) { // a count of 0 means that only a connection was left
-		err = fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
-			drainbudget.EnvShutdownTimeout, budget.Shutdown(), work.Load())
-	}
+	// Output:
+	// 0s gives 2s
+	// -1s gives 0s
+	// 10s gives 10s
+}
 
-	// The grace period leaves 5s to exit after the deadline, and flush may use 3 of them.
-	deadline, _ := ctx.Deadline()
-	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
-	defer cancelFlush()
-	if flushErr := flush(flushCtx); flushErr != nil {
-		err = errors.Join(err, fmt.Errorf("flush: %w", flushErr))
+// A flag fills a Budget's field by the same grammar as the variable.
+func ExampleParse() {
+	var b drainbudget.Budget
+	flags := flag.NewFlagSet("server", flag.ContinueOnError)
+	flags.Func("shutdown-timeout", "time allowed after the pause", func(s string) (err error) {
+		b.ShutdownTimeout, err = drainbudget.Parse(s)
+		return err
+	})
+	if err := flags.Parse([]string{"-shutdown-timeout=90s"}); err != nil {
+		log.Fatal(err)
 	}
+	fmt.Println(b.Shutdown())
+	// Output: 1m30s
+}
+
+// A Budget whose fields are written into a pod's env reads back the same.
+func ExampleBudget() {
+	rendered := drainbudget.Budget{PreStopDelay: -time.Second, ShutdownTimeout: time.Minute}
+	env := map[string]string{
+		drainbudget.EnvPreStopDelay:    rendered.PreStopDelay.String(), // not PreStop(), which is "0s"
+		drainbudget.EnvShutdownTimeout: rendered.ShutdownTimeout.String(),
+	}
+	fmt.Println(env)
+
+	read, err := drainbudget.FromEnv(func(name string) string { return env[name] })
 	if err != nil {
 		log.Fatal(err)
 	}
-	log.Print("drained")
+	fmt.Println("same:", read == rendered)
+	// Output:
+	// map[PRE_STOP_DELAY:-1s SHUTDOWN_TIMEOUT:1m0s]
+	// same: true
 }
 
-// closeWhileDraining tells keep-alive clients to leave while draining is true,
-// by setting "Connection: close" on their responses. SetKeepAlivesEnabled(false)
-// is no substitute: it closes connections that clients are about to use.
-//
-// HTTP/2 responses do not get the header. On HTTP/2, Go answers it by closing the
-// connection to new requests, so any that the client has just sent are refused.
-// That would happen again on each new connection throughout the pause. HTTP/2
-// clients are told to leave later, by Shutdown.
-//
-// A WebSocket handshake does not get it either: a reverse proxy keeps the header
-// in its reply, which some clients then reject. Other upgrades do get it, because
-// some clients offer h2c (HTTP/2 without TLS) on every ordinary request.
-func closeWhileDraining(draining *atomic.Bool, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if draining.Load() && r.ProtoMajor == 1 && !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-			w.Header().Set("Connection", "close")
-		}
-		next.ServeHTTP(w, r)
-	})
+// A comparison tells whether a budget fits a limit set elsewhere.
+func ExampleBudget_GracePeriodSeconds() {
+	const nodeLimit = 15 // seconds
+	for _, b := range []drainbudget.Budget{
+		{PreStopDelay: 2 * time.Second, ShutdownTimeout: 8 * time.Second},
+		{PreStopDelay: 2 * time.Second}, // and the default 30s
+	} {
+		need := b.GracePeriodSeconds()
+		fmt.Printf("needs %ds, fits: %t\n", need, need <= nodeLimit)
+	}
+	// Output:
+	// needs 15s, fits: true
+	// needs 37s, fits: false
 }
 
 // A renderer works out the grace period from the container in the manifest, not
@@ -261,88 +194,212 @@ func gracePeriod(c container) (int64, error) {
 	return sleep.Seconds + budget.GracePeriodSeconds(), nil
 }
 
-// Zero does not turn the pause off. A negative value does.
-func ExampleFromEnv() {
-	for _, value := range []string{"0", "-1s"} {
-		env := map[string]string{"PRE_STOP_DELAY": value}
-		b, err := drainbudget.FromEnv(func(name string) string { return env[name] })
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Printf("PRE_STOP_DELAY=%s pauses %v\n", value, b.PreStop())
-	}
-	// Output:
-	// PRE_STOP_DELAY=0 pauses 5s
-	// PRE_STOP_DELAY=-1s pauses 0s
-}
-
-// One error reports both variables.
-func ExampleFromEnv_malformed() {
-	env := map[string]string{"PRE_STOP_DELAY": "5", "SHUTDOWN_TIMEOUT": "30s\r"}
-	_, err := drainbudget.FromEnv(func(name string) string { return env[name] })
-	fmt.Println(err)
-	// Output:
-	// PRE_STOP_DELAY: "5" has no unit at the end; write it like 10s or 1500ms
-	// SHUTDOWN_TIMEOUT: "30s\r" has white space around it; write it like 10s or 1500ms
-}
-
-// The same rule can govern a setting of your own.
-func ExampleEffective() {
-	const defaultFlush = 2 * time.Second
-	for _, d := range []time.Duration{0, -time.Second, 10 * time.Second} {
-		fmt.Println(d, "gives", drainbudget.Effective(d, defaultFlush))
-	}
-	// Output:
-	// 0s gives 2s
-	// -1s gives 0s
-	// 10s gives 10s
-}
-
-// A flag fills a Budget's field by the same grammar as the variable.
-func ExampleParse() {
-	var b drainbudget.Budget
-	flags := flag.NewFlagSet("server", flag.ContinueOnError)
-	flags.Func("shutdown-timeout", "time allowed after the pause", func(s string) (err error) {
-		b.ShutdownTimeout, err = drainbudget.Parse(s)
-		return err
-	})
-	if err := flags.Parse([]string{"-shutdown-timeout=90s"}); err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(b.Shutdown())
-	// Output: 1m30s
-}
-
-// A Budget whose fields are written into a pod's env reads back the same.
-func ExampleBudget() {
-	rendered := drainbudget.Budget{PreStopDelay: -time.Second, ShutdownTimeout: time.Minute}
-	env := map[string]string{
-		drainbudget.EnvPreStopDelay:    rendered.PreStopDelay.String(), // not PreStop(), which is "0s"
-		drainbudget.EnvShutdownTimeout: rendered.ShutdownTimeout.String(),
-	}
-	fmt.Println(env)
-
-	read, err := drainbudget.FromEnv(func(name string) string { return env[name] })
+// This is a whole server that drains. Copy from here to the end of the file,
+// rename Example_server to main, and add the imports. Then put your application
+// in routes and flush.
+//
+// On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
+// pause, and then shuts down. Another SIGTERM changes nothing. It logs "drained"
+// if its connections, its counted work and the flush all finished in time and
+// without an error. Otherwise it exits 1. A crash, or Ctrl-C during the drain,
+// ends it without a flush.
+//
+// Two variables matter when you extend it. The counter work holds the number of
+// things that the shutdown must wait for, and already counts each request. The
+// context stopping ends when the shutdown starts. To lose no work, follow these
+// rules:
+//
+//  1. Start each job with work.Go. A job is any task that runs in the background.
+//  2. For a queue inside the process, call work.Add(1) before you queue an item,
+//     and work.Add(-1) when the item is done. Leave the queue's worker running,
+//     and do not count it.
+//  3. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
+//     consumer of an outside queue, in its handler or inside one work.Go. Make it
+//     return once stopping has ended, after it finishes any item that it took.
+//     So never read ahead in another goroutine: that item would be lost.
+//  4. Let stopping interrupt only the wait for an item, never the work on it. So
+//     do not make it the server's BaseContext, which would cancel every request.
+//     If a read ignores contexts, use that read's own deadline or timeout argument.
+//  5. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
+//     returns while h is still running.
+//  6. Give a second server, such as gRPC, its own port, and call
+//     work.Go(rpc.GracefulStop) just before shutdownAndFlush. Do not call that
+//     server from your own handlers and jobs, because it refuses them from then on.
+func Example_server() {
+	budget, err := drainbudget.FromEnv(os.Getenv)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("same:", read == rendered)
-	// Output:
-	// map[PRE_STOP_DELAY:-1s SHUTDOWN_TIMEOUT:1m0s]
-	// same: true
+	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
+	signal.Notify(interrupt, os.Interrupt)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
+	ln, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDR"), ":8080"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Printf("listening on %s (pause %v, shutdown within %v)", ln.Addr(), budget.PreStop(), budget.Shutdown())
+
+	var draining atomic.Bool
+	var work counter
+	stopping, stop := context.WithCancel(context.Background())
+	handler := closeWhileDraining(&draining, routes(stopping, &work, &draining))
+	srv := &http.Server{Handler: work.Handler(handler), ReadHeaderTimeout: 10 * time.Second}
+	go func() {
+		if err := srv.Serve(ln); err != http.ErrServerClosed {
+			log.Fatal(err)
+		}
+	}()
+
+	select {
+	case <-terminate:
+	case <-interrupt:
+	}
+	draining.Store(true)
+	go func() { <-interrupt; log.Fatal("interrupted: exiting at once") }()
+	log.Print("draining: /readyz fails, / still serves")
+	time.Sleep(budget.PreStop())
+
+	stop()
+	if err := shutdownAndFlush(srv, &work, budget.Shutdown(), flush); err != nil {
+		log.Fatal(err)
+	}
+	log.Print("drained")
 }
 
-// A comparison tells whether a budget fits a limit set elsewhere.
-func ExampleBudget_GracePeriodSeconds() {
-	const nodeLimit = 15 // seconds
-	for _, b := range []drainbudget.Budget{
-		{PreStopDelay: 2 * time.Second, ShutdownTimeout: 8 * time.Second},
-		{PreStopDelay: 2 * time.Second}, // and the default 30s
-	} {
-		need := b.GracePeriodSeconds()
-		fmt.Printf("needs %ds, fits: %t\n", need, need <= nodeLimit)
+// routes stands for your application. Keep /readyz, and replace the rest.
+func routes(stopping context.Context, work *counter, draining *atomic.Bool) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		io.Copy(io.Discard, r.Body) // your work goes here
+		io.WriteString(w, "hello\n")
+	})
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if draining.Load() {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		}
+	})
+	mux.HandleFunc("/job", func(w http.ResponseWriter, r *http.Request) {
+		// A job outlives its request, whose context ends when this handler returns.
+		// If the job needs a context, give it context.WithoutCancel(r.Context()).
+		work.Go(func() {
+			time.Sleep(300 * time.Millisecond) // your job goes here
+			log.Print("job done")
+		})
+		w.WriteHeader(http.StatusAccepted)
+	})
+	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
+		for {
+			io.WriteString(w, "tick\n")
+			http.NewResponseController(w).Flush()
+			select {
+			case <-time.After(time.Second): // wait for your next message here
+			case <-r.Context().Done(): // the client left
+				return
+			case <-stopping.Done():
+				return
+			}
+		}
+	})
+	return mux // wrap mux in your middleware here, so that the middleware is counted too
+}
+
+// flush saves what your application has buffered. It runs last, even after a
+// timeout, and has until ctx ends.
+//
+// Do not close channels or queues that handlers use: a handler that is still
+// running would panic, and exiting is enough.
+func flush(ctx context.Context) error {
+	log.Print("flushed") // your saving goes here
+	return nil
+}
+
+// shutdownAndFlush stops srv, waits up to timeout for its connections and for
+// work, and then calls flush. It returns at most 3s after the timeout, even if
+// flush has not. The error reports each step that failed or ran out of time.
+func shutdownAndFlush(srv *http.Server, work *counter, timeout time.Duration, flush func(context.Context) error) error {
+	// Start from Background: a context tied to the signal would already be cancelled.
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	err := srv.Shutdown(ctx)  // only once: each call runs the RegisterOnShutdown callbacks
+	running := work.Wait(ctx) // even after an error, which may only be a listener's failure to close
+	ranOut := fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
+		drainbudget.EnvShutdownTimeout, timeout, running)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = ranOut // a count of 0 means that only a connection was left
+	} else if running != 0 {
+		err = errors.Join(err, ranOut)
 	}
-	// Output:
-	// needs 15s, fits: true
-	// needs 37s, fits: false
+
+	// The grace period leaves 5s to exit after the deadline, and flush may use 3 of them.
+	deadline, _ := ctx.Deadline()
+	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
+	defer cancelFlush()
+	flushed := make(chan error, 1)
+	go func() { flushed <- flush(flushCtx) }()
+	var flushErr error
+	select {
+	case flushErr = <-flushed:
+	case <-flushCtx.Done(): // some clients ignore their context
+		flushErr = flushCtx.Err()
+	}
+	if flushErr != nil {
+		err = errors.Join(err, fmt.Errorf("flush: %w", flushErr))
+	}
+	return err
+}
+
+// A counter counts work that has not finished. http.Server.Shutdown waits only for
+// connections, so by itself it misses a job, a WebSocket's handler and an HTTP/2
+// handler whose caller gave up.
+type counter struct{ atomic.Int64 }
+
+// Go counts job and runs it in a goroutine.
+func (c *counter) Go(job func()) {
+	c.Add(1) // before the goroutine starts, so that Wait cannot miss it
+	go func() {
+		job()
+		c.Add(-1) // not deferred: a job that panics must not look finished
+	}()
+}
+
+// Handler returns a handler that counts each request while next serves it.
+func (c *counter) Handler(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c.Add(1)
+		defer c.Add(-1) // deferred, because the server carries on after a handler panics
+		next.ServeHTTP(w, r)
+	})
+}
+
+// Wait returns the count once it is zero or ctx has ended. So an idle server
+// drains even when it is given no time.
+func (c *counter) Wait(ctx context.Context) int64 {
+	for {
+		if n := c.Load(); n == 0 || ctx.Err() != nil {
+			return n
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// closeWhileDraining tells keep-alive clients to leave while draining is true,
+// by setting "Connection: close" on their responses. SetKeepAlivesEnabled(false)
+// is no substitute: it closes connections that clients are about to use.
+//
+// HTTP/2 responses do not get the header. On HTTP/2, Go answers it by closing the
+// connection to new requests, so any that the client has just sent are refused.
+// That would happen again on each new connection throughout the pause. HTTP/2
+// clients are told to leave later, by Shutdown.
+//
+// A WebSocket handshake does not get it either: a reverse proxy keeps the header
+// in its reply, which some clients then reject. Other upgrades do get it, because
+// some clients offer h2c (HTTP/2 without TLS) on every ordinary request.
+func closeWhileDraining(draining *atomic.Bool, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if draining.Load() && r.ProtoMajor == 1 && !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
