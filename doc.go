@@ -20,7 +20,7 @@
 //
 // # Timeline
 //
-// Kubernetes stops a pod (a group of containers) in this order:
+// Kubernetes stops a pod in this order:
 //
 //	pod deleted            SIGTERM                          SIGKILL
 //	| preStop hook, if any | pause | shutdown | 5s to exit  |

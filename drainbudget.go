@@ -74,9 +74,9 @@ func (b Budget) PreStop() time.Duration {
 	return Effective(b.PreStopDelay, DefaultPreStopDelay)
 }
 
-// Shutdown returns how long the server may take to stop, counted from the end
-// of the pause. Requests, background jobs and cleanup share this time. After it,
-// the grace period leaves only 5s to exit.
+// Shutdown returns how long the server may wait for its requests and background
+// jobs, counted from the end of the pause. After it, the grace period leaves only
+// 5s to finish any cleanup, such as a flush, and exit.
 //
 // Pass the result to context.WithTimeout even when it is 0. Do not pass it to
 // an API that reads 0 as no limit.
@@ -94,9 +94,8 @@ func (b Budget) Shutdown() time.Duration {
 // It covers one container that uses this package. The pod's other containers can
 // need more; "The grace period" in the README gives the rule for a whole pod.
 //
-// The platform can grant less than the manifest asks for. Node shutdown,
-// node-pressure eviction, Karpenter and a spot notice can each cut the period
-// short, and a PodDisruptionBudget does not prevent that.
+// The platform can grant less than the manifest asks for; see "It is killed
+// mid-drain" in the README.
 func (b Budget) GracePeriodSeconds() int64 {
 	// The cap exists because Kubernetes can overflow a huge period into a
 	// deadline that comes far too soon. The formula and the cap must not change:
@@ -126,9 +125,8 @@ func Effective(d, def time.Duration) time.Duration {
 	return max(d, 0)
 }
 
-// Parse reads one value, such as a flag, without applying a default. It accepts
-// the empty string, as 0, and whatever [time.ParseDuration] accepts, up to 256
-// bytes.
+// Parse reads one value without applying a default. It accepts the empty string,
+// as 0, and whatever [time.ParseDuration] accepts, up to 256 bytes.
 //
 // A number other than 0 needs a unit, so Parse refuses a bare 30. It trims
 // nothing, so it also refuses a value with spaces or quotes around it.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -59,19 +58,20 @@ func ExampleEffective() {
 	// 10s gives 10s
 }
 
-// A flag fills a Budget's field by the same grammar as the variable.
+// Parse applies no default and keeps a negative value as it is.
 func ExampleParse() {
-	var b drainbudget.Budget
-	flags := flag.NewFlagSet("server", flag.ContinueOnError)
-	flags.Func("shutdown-timeout", "time allowed after the pause", func(s string) (err error) {
-		b.ShutdownTimeout, err = drainbudget.Parse(s)
-		return err
-	})
-	if err := flags.Parse([]string{"-shutdown-timeout=90s"}); err != nil {
-		log.Fatal(err)
+	for _, value := range []string{"1m30s", "", "-1s", "30"} {
+		if d, err := drainbudget.Parse(value); err != nil {
+			fmt.Println("refused:", err)
+		} else {
+			fmt.Printf("%q gives %v\n", value, d)
+		}
 	}
-	fmt.Println(b.Shutdown())
-	// Output: 1m30s
+	// Output:
+	// "1m30s" gives 1m30s
+	// "" gives 0s
+	// "-1s" gives -1s
+	// refused: "30" has no unit at the end; write it like 10s or 1500ms
 }
 
 // A Budget whose fields are written into a pod's env reads back the same.
@@ -95,16 +95,16 @@ func ExampleBudget() {
 
 // A comparison tells whether a budget fits a limit set elsewhere.
 func ExampleBudget_GracePeriodSeconds() {
-	const nodeLimit = 15 // seconds
+	const nodeLimit = 20 // seconds
 	for _, b := range []drainbudget.Budget{
-		{PreStopDelay: 2 * time.Second, ShutdownTimeout: 8 * time.Second},
+		{PreStopDelay: 2 * time.Second, ShutdownTimeout: 13 * time.Second},
 		{PreStopDelay: 2 * time.Second}, // and the default 30s
 	} {
 		need := b.GracePeriodSeconds()
 		fmt.Printf("needs %ds, fits: %t\n", need, need <= nodeLimit)
 	}
 	// Output:
-	// needs 15s, fits: true
+	// needs 20s, fits: true
 	// needs 37s, fits: false
 }
 
@@ -206,8 +206,8 @@ func gracePeriod(c container) (int64, error) {
 //
 // Two variables matter when you extend it. The counter work holds the number of
 // things that the shutdown must wait for, and already counts each request. The
-// context stopping ends when the shutdown starts. To lose no work, follow these
-// rules:
+// context stopping ends when the shutdown starts. To finish all the work that the
+// server has accepted, follow these rules:
 //
 //  1. Start each job with work.Go. A job is any task that runs in the background.
 //  2. For a queue inside the process, call work.Add(1) before you queue an item,
