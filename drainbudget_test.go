@@ -167,7 +167,7 @@ func TestDurationGrammarRefuses(t *testing.T) {
 
 func wantRefusal(t *testing.T, in, want string) {
 	t.Helper()
-	if got, err := drainbudget.Parse(in); got != 0 || err == nil || err.Error() != want {
+	if got, err := drainbudget.Parse(in); got != 0 || !errorSays(err, want) {
 		t.Errorf("Parse(%+q)\n got %v, %v\nwant 0s, %s", in, got, err, want)
 	}
 }
@@ -289,7 +289,7 @@ func TestFromEnvErrors(t *testing.T) {
 		{"5s", strings.Repeat("x", 257), "SHUTDOWN_TIMEOUT: " + tooLong + form},
 	} {
 		b, err := drainbudget.FromEnv(env(tt.preStop, tt.shutdown))
-		if b != (drainbudget.Budget{}) || err == nil || err.Error() != tt.want {
+		if b != (drainbudget.Budget{}) || !errorSays(err, tt.want) {
 			t.Errorf("%q, %q: got %v, %v\nwant the zero Budget, %s", tt.preStop, tt.shutdown, b, err, tt.want)
 		}
 	}
@@ -518,7 +518,7 @@ func TestCounter(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			var work counter
-			held, release := context.WithTimeout(context.Background(), hangLimit)
+			held, release := context.WithCancel(context.Background())
 			defer release()
 			tt.start(&work, func() { <-held.Done() })
 			tt.start(&work, func() { <-held.Done() })
