@@ -14,6 +14,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"reflect"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -466,6 +468,33 @@ func TestRendererExample(t *testing.T) {
 			t.Errorf("%s\n got %d, %v\nwant %d, %s", tt.manifest, got, err, tt.want, tt.wantErr)
 		}
 	}
+}
+
+// A manifest's key is the field's name with its first word in lower case. Without a tag, some YAML
+// decoders look for the whole name in lower case, so they skip a field whose name has two words.
+func TestContainerHasYAMLTags(t *testing.T) {
+	split := regexp.MustCompile(`^(.+?)([A-Z]?[a-z].*)?$`) // P and reStop, or HTTP and Get
+	var walk func(path string, typ reflect.Type)
+	walk = func(path string, typ reflect.Type) {
+		switch typ.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+			walk(path, typ.Elem())
+		case reflect.Struct:
+			for _, f := range reflect.VisibleFields(typ) {
+				parts := split.FindStringSubmatch(f.Name)
+				key := strings.ToLower(parts[1]) + parts[2]
+				tag := reflect.StructTag(`yaml:"` + key + `"`)
+				rightWithoutTag := f.Tag == "" && key == strings.ToLower(f.Name)
+				if !f.IsExported() || f.Anonymous {
+					t.Errorf("%s.%s would be skipped; give it an exported name of its own", path, f.Name)
+				} else if f.Tag != tag && !rightWithoutTag {
+					t.Errorf("%s.%s has the tag `%s`; want `%s`", path, f.Name, f.Tag, tag)
+				}
+				walk(path+"."+f.Name, f.Type)
+			}
+		}
+	}
+	walk("container", reflect.TypeFor[container]())
 }
 
 func TestCloseWhileDraining(t *testing.T) {

@@ -132,17 +132,27 @@ func Example_renderer() {
 	// refused: PRE_STOP_DELAY: cannot read valueFrom; give a literal value
 }
 
-// A container holds the fields that gracePeriod reads. With k8s.io/api/core/v1
-// (v0.33 or later), write instead: type container = corev1.Container
+// A container holds the fields that gracePeriod reads, from JSON or YAML. A field
+// whose name has two words needs its yaml tag, or some decoders silently skip it.
+//
+// With k8s.io/api/core/v1 (v0.33 or later), you can write instead:
+//
+//	type container = corev1.Container
+//
+// That type has no yaml tags, so decode YAML into it with sigs.k8s.io/yaml. Another
+// decoder, such as gopkg.in/yaml.v3, can skip preStop, valueFrom, envFrom and
+// stopSignal. gracePeriod then returns too few seconds, with no error.
 type container struct {
 	Env []struct {
 		Name, Value string
-		ValueFrom   *struct{}
+		ValueFrom   *struct{} `yaml:"valueFrom"`
 	}
-	EnvFrom   []struct{}
+	EnvFrom   []struct{} `yaml:"envFrom"`
 	Lifecycle *struct {
-		StopSignal *string
-		PreStop    *struct{ Sleep *struct{ Seconds int64 } }
+		StopSignal *string `yaml:"stopSignal"`
+		PreStop    *struct {
+			Sleep *struct{ Seconds int64 }
+		} `yaml:"preStop"`
 	}
 }
 
