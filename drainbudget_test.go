@@ -658,6 +658,15 @@ func TestShutdownAndFlush(t *testing.T) {
 	}
 }
 
+// Only thousands of busy streams make stop slow, and how slow depends on the machine, so this reads the source.
+func TestStopRunsInsideTheTimeout(t *testing.T) {
+	source, err := os.ReadFile("example_test.go")
+	check(t, err)
+	if s := string(source); !strings.Contains(s, "srv.RegisterOnShutdown(stop)") || strings.Contains(s, "\tstop()") {
+		t.Error("Example_server must leave stop to srv.Shutdown, or the timeout does not count the time that it takes")
+	}
+}
+
 // serveIdle returns a server that is waiting for a connection. Closing its listener gives closeErr.
 func serveIdle(closeErr error) (*http.Server, *idleListener) {
 	srv := new(http.Server)

@@ -255,6 +255,8 @@ func Example_server() {
 	stopping, stop := context.WithCancel(context.Background())
 	handler := closeWhileDraining(&draining, routes(stopping, &work, &draining))
 	srv := &http.Server{Handler: work.Handler(handler), ReadHeaderTimeout: 10 * time.Second}
+	// Waking thousands of streams can take seconds, so stop must run after the timeout's clock has started.
+	srv.RegisterOnShutdown(stop)
 	go func() {
 		if err := srv.Serve(ln); err != http.ErrServerClosed {
 			log.Fatal(err)
@@ -270,7 +272,6 @@ func Example_server() {
 	log.Print("draining: /readyz fails, / still serves")
 	time.Sleep(budget.PreStop())
 
-	stop()
 	if err := shutdownAndFlush(srv, &work, budget.Shutdown(), flush); err != nil {
 		log.Fatal(err)
 	}
