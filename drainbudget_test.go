@@ -581,7 +581,10 @@ func TestCrashedJobStaysCounted(t *testing.T) {
 func TestShutdownAndFlush(t *testing.T) {
 	const (
 		ranOut  = "SHUTDOWN_TIMEOUT (50ms) ran out; handlers and jobs still running: "
-		tooSlow = "flush: context deadline exceeded"
+		unsaved = "flush: 17 records not saved"
+		gaveUp  = "flush: still running 500ms after its context ended"
+
+		overrun = -time.Minute // as a timeout, this makes the wait end long after the flush's deadline
 	)
 	testsDone := make(chan struct{})
 	t.Cleanup(func() { close(testsDone) })
@@ -595,7 +598,7 @@ func TestShutdownAndFlush(t *testing.T) {
 	// What the flush does.
 	saves := func(ctx context.Context) error { return ctx.Err() }
 	fails := func(context.Context) error { return errors.New("disk full") }
-	obeys := func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+	obeys := func(ctx context.Context) error { <-ctx.Done(); return errors.New("17 records not saved") }
 	ignores := func(context.Context) error { <-testsDone; return nil }
 
 	errClose := errors.New("close failed")
@@ -615,11 +618,14 @@ func TestShutdownAndFlush(t *testing.T) {
 		{"a close error does not skip the wait", time.Hour, briefJob, errClose, saves, "close failed"},
 		{"a close error and a timeout", 50 * ms, stuckJob, errClose, saves, "close failed\n" + ranOut + "1"},
 		{"a failed flush", time.Hour, idle, nil, fails, "flush: disk full"},
-		{"a flush that ignores its context", 0, idle, nil, ignores, tooSlow},
-		{"a timeout and a slow flush", 50 * ms, stuckJob, nil, obeys, ranOut + "1\n" + tooSlow},
+		{"a slow flush reports its own error", 0, idle, nil, obeys, unsaved},
+		{"a flush that ignores its context", 0, idle, nil, ignores, gaveUp},
+		{"a timeout and a slow flush", 50 * ms, stuckJob, nil, obeys, ranOut + "1\n" + unsaved},
+		{"a late wait does not skip the flush", overrun, idle, nil, obeys, unsaved},
+		{"a late wait does not shorten the flush's last moment", overrun, idle, nil, ignores, gaveUp},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			t.Parallel() // two rows wait out the flush's 3s
+			t.Parallel() // some rows wait out the flush's 3s
 			srv, ln := serveIdle(tt.closeErr)
 			var work counter
 			tt.busy(&work)
@@ -645,11 +651,8 @@ func TestShutdownAndFlush(t *testing.T) {
 			if began := deadline.Add(-3 * sec).Add(-tt.timeout); began.Before(start) || began.After(ln.closedAt) {
 				t.Fatalf("the flush's deadline is %v after the start; want the timeout plus 3s", deadline.Sub(start))
 			}
-			switch late, slowFlush := time.Until(deadline) <= 0, strings.HasSuffix(tt.want, tooSlow); {
-			case slowFlush && !late:
-				t.Error("it gave up on the flush before the flush's deadline")
-			case late && !slowFlush:
-				t.Skip("the machine stalled for all of the flush's time")
+			if had := min(time.Since(deadline), time.Since(start)); tt.want == gaveUp && had < 500*ms {
+				t.Errorf("it gave up on the flush %v after its context ended; want 500ms", had)
 			}
 			if !errorSays(err, tt.want) {
 				t.Errorf("got %v; want %q", err, tt.want)

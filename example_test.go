@@ -316,7 +316,8 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 }
 
 // flush saves what your application has buffered. It runs last, even after a
-// timeout, and has until ctx ends.
+// timeout, and has until ctx ends. On an overloaded machine, ctx may have ended
+// before flush starts.
 //
 // Do not close channels or queues that handlers use: a handler that is still
 // running would panic, and exiting is enough.
@@ -326,8 +327,9 @@ func flush(ctx context.Context) error {
 }
 
 // shutdownAndFlush stops srv, waits up to timeout for its connections and for
-// work, and then calls flush. It returns at most 3s after the timeout, even if
-// flush has not. The error reports each step that failed or ran out of time.
+// work, and then calls flush. Unless the machine is overloaded, it returns within
+// 3.5s after the timeout, even if flush has not. The error reports each step that
+// failed or ran out of time.
 func shutdownAndFlush(srv *http.Server, work *counter, timeout time.Duration, flush func(context.Context) error) error {
 	// Start from Background: a context tied to the signal would already be cancelled.
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
@@ -342,19 +344,19 @@ func shutdownAndFlush(srv *http.Server, work *counter, timeout time.Duration, fl
 		err = errors.Join(err, ranOut)
 	}
 
-	// The grace period leaves 5s to exit after the deadline, and flush may use 3 of them.
+	// The grace period leaves 5s to exit after the deadline. flush may use 3 of them, and then
+	// has a last moment to report its own error. It gets that moment even if the wait ended late.
+	const lastMoment = 500 * time.Millisecond
 	deadline, _ := ctx.Deadline()
 	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
 	defer cancelFlush()
-	flushed := make(chan error, 1)
+	flushed := make(chan error, 2) // the first result counts, and neither sender blocks
 	go func() { flushed <- flush(flushCtx) }()
-	var flushErr error
-	select {
-	case flushErr = <-flushed:
-	case <-flushCtx.Done(): // some clients ignore their context
-		flushErr = flushCtx.Err()
-	}
-	if flushErr != nil {
+	context.AfterFunc(flushCtx, func() { // some clients ignore their context
+		time.Sleep(lastMoment)
+		flushed <- fmt.Errorf("still running %v after its context ended", lastMoment)
+	})
+	if flushErr := <-flushed; flushErr != nil {
 		err = errors.Join(err, fmt.Errorf("flush: %w", flushErr))
 	}
 	return err
