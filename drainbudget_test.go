@@ -526,6 +526,17 @@ func TestCloseWhileDraining(t *testing.T) {
 	}
 }
 
+func TestStreamSendsNothingOnceStopping(t *testing.T) {
+	stopping, stop := context.WithCancel(context.Background())
+	stop()
+	handler := routes(stopping, new(counter), new(atomic.Bool))
+	w := httptest.NewRecorder()
+	mustReturn(t, func() { handler.ServeHTTP(w, httptest.NewRequest("GET", "/stream", nil)) })
+	if got := w.Body.String(); got != "" {
+		t.Errorf("the stream sent %q; want nothing", got)
+	}
+}
+
 func TestCounter(t *testing.T) {
 	// serve returns once a counted handler has started to run f.
 	serve := func(work *counter, f func()) {

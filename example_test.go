@@ -214,22 +214,27 @@ func gracePeriod(c container) (int64, error) {
 // without an error. Otherwise it exits 1. A crash, or Ctrl-C during the drain,
 // ends it without a flush.
 //
-// Two variables matter when you extend it. The counter work holds the number of
-// things that the shutdown must wait for, and already counts each request. The
-// context stopping ends when the shutdown starts. To finish all the work that the
-// server has accepted, follow these rules:
+// Two variables matter when you extend it. The one named work counts the things
+// that the shutdown must wait for, and already counts each request. The one named
+// stopping is a context that ends when the shutdown starts. To finish all the work
+// that the server has accepted, follow these rules:
 //
 //  1. Start each job with work.Go. A job is any task that runs in the background.
 //  2. For a queue inside the process, call work.Add(1) before you queue an item,
 //     and work.Add(-1) when the item is done. Leave the queue's worker running,
 //     and do not count it.
 //  3. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
-//     consumer of an outside queue, in its handler or inside one work.Go. Make it
-//     return once stopping has ended, after it finishes any item that it took.
+//     consumer of an outside queue, in its handler or inside one work.Go. Loop
+//     only while stopping.Err() is nil, and finish any item that the loop took.
 //     So never read ahead in another goroutine: that item would be lost.
 //  4. Let stopping interrupt only the wait for an item, never the work on it. So
 //     do not make it the server's BaseContext, which would cancel every request.
-//     If a read ignores contexts, use that read's own deadline or timeout argument.
+//     Two kinds of read need care. A read from an outside queue can drop an item
+//     if it is cancelled, so never end it by a context. End it by the queue's own
+//     short wait, such as the timeout of Redis's BLPOP. A read from a WebSocket
+//     must be interrupted: use its context or SetReadDeadline, and not Close. The
+//     last replies can still be lost, so clients must resend any message that gets
+//     no reply, and handling a message twice must be harmless.
 //  5. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
 //     returns while h is still running.
 //  6. Give a second server, such as gRPC, its own port, and call
@@ -300,15 +305,14 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 		w.WriteHeader(http.StatusAccepted)
 	})
 	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
-		for {
+		for stopping.Err() == nil {
 			io.WriteString(w, "tick\n")
 			http.NewResponseController(w).Flush()
 			select {
 			case <-time.After(time.Second): // wait for your next message here
 			case <-r.Context().Done(): // the client left
 				return
-			case <-stopping.Done():
-				return
+			case <-stopping.Done(): // ends the wait, and so the loop
 			}
 		}
 	})
@@ -385,8 +389,7 @@ func (c *counter) Handler(next http.Handler) http.Handler {
 	})
 }
 
-// Wait returns the count once it is zero or ctx has ended. So an idle server
-// drains even when it is given no time.
+// Wait returns the count once it is zero or ctx has ended.
 func (c *counter) Wait(ctx context.Context) int64 {
 	for {
 		if n := c.Load(); n == 0 || ctx.Err() != nil {
