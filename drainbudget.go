@@ -188,7 +188,7 @@ func diagnose(s string) string {
 		return "looks like a placeholder or a template's faulty output"
 	case strings.Contains(s, "="):
 		return "has an = in it, as when two settings run together"
-	case strings.ContainsFunc(s, isOdd):
+	case strings.ContainsFunc(s, isInvisibleOrNonASCII):
 		return "has an invisible or non-ASCII character"
 	case strings.TrimRight(s, numerals) != s && wellFormed(s+"s"):
 		return "has no unit at the end"
@@ -199,8 +199,9 @@ func diagnose(s string) string {
 	}
 }
 
-// isOdd reports whether r is neither printable ASCII nor a letter for micro.
-func isOdd(r rune) bool {
+// isInvisibleOrNonASCII reports whether r is outside printable ASCII. The two
+// letters for micro do not count, because a duration may contain them.
+func isInvisibleOrNonASCII(r rune) bool {
 	return (r < ' ' || r > '~') && r != '\u00b5' && r != '\u03bc'
 }
 

@@ -355,6 +355,8 @@ func FuzzParse(f *testing.F) {
 			s = head + "="
 			wantRefusal(t, s+"x", msg) // any other secret gives the same message
 		}
+		// A message must be short enough to read in a log. Apart from the value, the longest cause and
+		// its advice fit in 100 bytes. The advice on special values takes up to 80 more.
 		limit := 100
 		if strings.HasSuffix(msg, special) {
 			limit = 180
@@ -427,6 +429,9 @@ func BenchmarkFloor(b *testing.B) {
 		}
 	}
 }
+
+// The package's tests end here. The rest of this file tests the examples in example_test.go,
+// and ends with the helpers that both parts use.
 
 func TestRendererExample(t *testing.T) {
 	const (
@@ -868,6 +873,9 @@ type child struct {
 }
 
 // startServer returns a child that is listening. Each of vars is NAME=value.
+//
+// It logs the budget so that the README's first command shows the grace period beside the drain.
+// The server's own log gives only the pause and the shutdown.
 func startServer(t *testing.T, vars ...string) *child {
 	t.Helper()
 	s := startChild(t, vars...)
