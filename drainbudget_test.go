@@ -792,9 +792,8 @@ func TestServerExample(t *testing.T) {
 		s := startServer(t)
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
-		stopped := s.stopsListening(300 * ms)
-		if took := time.Since(s.signalled); stopped && took < 5*sec {
-			t.Errorf("the server stopped listening %v after the signal; want a pause of 5s", took)
+		if s.stopsListening(300 * ms) {
+			s.wantElapsed(5 * sec)
 		}
 	})
 	t.Run("a negative timeout does not wait for a request", func(t *testing.T) {
