@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"reflect"
-	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -477,10 +476,9 @@ func TestRendererExample(t *testing.T) {
 	}
 }
 
-// A manifest's key is the field's name with its first word in lower case. Without a tag, some YAML
-// decoders look for the whole name in lower case, so they skip a field whose name has two words.
-func TestContainerHasYAMLTags(t *testing.T) {
-	split := regexp.MustCompile(`^(.+?)([A-Z]?[a-z].*)?$`) // P and reStop, or HTTP and Get
+// Some decoders silently skip a field unless a tag names its key in the manifest.
+// In container, that key is the field's name with its first letter in lower case.
+func TestContainerHasTags(t *testing.T) {
 	var walk func(path string, typ reflect.Type)
 	walk = func(path string, typ reflect.Type) {
 		switch typ.Kind() {
@@ -488,14 +486,10 @@ func TestContainerHasYAMLTags(t *testing.T) {
 			walk(path, typ.Elem())
 		case reflect.Struct:
 			for _, f := range reflect.VisibleFields(typ) {
-				parts := split.FindStringSubmatch(f.Name)
-				key := strings.ToLower(parts[1]) + parts[2]
-				tag := reflect.StructTag(`yaml:"` + key + `"`)
-				rightWithoutTag := f.Tag == "" && key == strings.ToLower(f.Name)
-				if !f.IsExported() || f.Anonymous {
-					t.Errorf("%s.%s would be skipped; give it an exported name of its own", path, f.Name)
-				} else if f.Tag != tag && !rightWithoutTag {
-					t.Errorf("%s.%s has the tag `%s`; want `%s`", path, f.Name, f.Tag, tag)
+				key := strings.ToLower(f.Name[:1]) + f.Name[1:]
+				if !f.IsExported() || f.Tag.Get("json") != key || f.Tag.Get("yaml") != key {
+					t.Errorf("%s.%s has the tags `%s`; want an exported field with `json:%q yaml:%[4]q`",
+						path, f.Name, f.Tag, key)
 				}
 				walk(path+"."+f.Name, f.Type)
 			}

@@ -132,8 +132,11 @@ func Example_renderer() {
 	// refused: PRE_STOP_DELAY: cannot read valueFrom; give a literal value
 }
 
-// A container holds the fields that gracePeriod reads, from JSON or YAML. A field
-// whose name has two words needs its yaml tag, or some decoders silently skip it.
+// A container holds the fields that gracePeriod reads, from JSON or YAML. Every
+// field needs both a json and a yaml tag, or some decoders silently skip it.
+//
+// To read more, such as the container's name, add tagged fields to this type. Do
+// not embed it in a struct of your own: some decoders then skip all of its fields.
 //
 // With k8s.io/api/core/v1 (v0.33 or later), you can write instead:
 //
@@ -144,16 +147,19 @@ func Example_renderer() {
 // stopSignal. gracePeriod then returns too few seconds, with no error.
 type container struct {
 	Env []struct {
-		Name, Value string
-		ValueFrom   *struct{} `yaml:"valueFrom"`
-	}
-	EnvFrom   []struct{} `yaml:"envFrom"`
+		Name      string    `json:"name" yaml:"name"`
+		Value     string    `json:"value" yaml:"value"`
+		ValueFrom *struct{} `json:"valueFrom" yaml:"valueFrom"`
+	} `json:"env" yaml:"env"`
+	EnvFrom   []struct{} `json:"envFrom" yaml:"envFrom"`
 	Lifecycle *struct {
-		StopSignal *string `yaml:"stopSignal"`
+		StopSignal *string `json:"stopSignal" yaml:"stopSignal"`
 		PreStop    *struct {
-			Sleep *struct{ Seconds int64 }
-		} `yaml:"preStop"`
-	}
+			Sleep *struct {
+				Seconds int64 `json:"seconds" yaml:"seconds"`
+			} `json:"sleep" yaml:"sleep"`
+		} `json:"preStop" yaml:"preStop"`
+	} `json:"lifecycle" yaml:"lifecycle"`
 }
 
 // gracePeriod returns the seconds that c needs to stop. If c would not drain, or
