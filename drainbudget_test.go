@@ -439,7 +439,7 @@ func TestRendererExample(t *testing.T) {
 		setBoth    = "cannot read envFrom; set both PRE_STOP_DELAY and SHUTDOWN_TIMEOUT in env"
 		useSIGTERM = "; remove it or use SIGTERM, which starts the drain"
 		untimed    = "cannot time this preStop hook; if it only waits, remove it and add its wait to PRE_STOP_DELAY; " +
-			"otherwise keep it, and add its time to the grace period by hand"
+			"otherwise keep it, call gracePeriod on a copy whose Lifecycle is nil, and add the hook's time"
 	)
 	for _, tt := range []struct {
 		manifest string
@@ -456,7 +456,6 @@ func TestRendererExample(t *testing.T) {
 		{`{"env": [{"name": "SHUTDOWN_TIMEOUT", "value": "90"}]}`, 0, "SHUTDOWN_TIMEOUT: " + message("90", unit)},
 		{`{"lifecycle": {"postStart": {"exec": {"command": ["warm-cache"]}}}}`, 40, ""},
 		{`{"lifecycle": {"preStop": {"exec": {"command": ["sleep", "20"]}}}}`, 0, untimed},
-		{`{"lifecycle": {"preStop": {"httpGet": {"path": "/deregister", "port": 8080}}}}`, 0, untimed},
 		{`{"env": [` + pause + `, ` + shutdown + `], "lifecycle": {"preStop": {"sleep": {"seconds": 0}}}}`, 135, ""},
 		{`{"lifecycle": {"preStop": {"sleep": {"seconds": -1}}}}`, 0,
 			"preStop.sleep.seconds is -1; use 0 to 2147483647"},

@@ -202,7 +202,8 @@ func gracePeriod(c container) (int64, error) {
 	sleep := c.Lifecycle.PreStop.Sleep // the hook spends the same grace period, before SIGTERM
 	if sleep == nil {
 		return 0, fmt.Errorf("cannot time this preStop hook; if it only waits, remove it and add its wait to %s; "+
-			"otherwise keep it, and add its time to the grace period by hand", drainbudget.EnvPreStopDelay)
+			"otherwise keep it, call gracePeriod on a copy whose Lifecycle is nil, and add the hook's time",
+			drainbudget.EnvPreStopDelay)
 	}
 	if sleep.Seconds < 0 || sleep.Seconds > math.MaxInt32 {
 		return 0, fmt.Errorf("preStop.sleep.seconds is %d; use 0 to %d", sleep.Seconds, math.MaxInt32)
