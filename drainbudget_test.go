@@ -591,6 +591,7 @@ func TestShutdownAndFlush(t *testing.T) {
 	const (
 		ranOut  = "SHUTDOWN_TIMEOUT (50ms) ran out; handlers and jobs still running: "
 		unsaved = "flush: 17 records not saved"
+		tooLate = "flush: ran out of time"
 		gaveUp  = "flush: still running 500ms after its context ended"
 
 		overrun = -time.Minute // as a timeout, this makes the wait end long after the flush's deadline
@@ -609,6 +610,14 @@ func TestShutdownAndFlush(t *testing.T) {
 	fails := func(context.Context) error { return errors.New("disk full") }
 	obeys := func(ctx context.Context) error { <-ctx.Done(); return errors.New("17 records not saved") }
 	ignores := func(context.Context) error { <-testsDone; return nil }
+	quits := func(ctx context.Context) error { <-ctx.Done(); return nil }
+	quitsByOwnTimer := func(ctx context.Context) error {
+		deadline, _ := ctx.Deadline()
+		time.Sleep(time.Until(deadline) - 10*ms)
+		for time.Now().Before(deadline) { // spin through the last moment, to return before ctx's timer fires
+		}
+		return nil
+	}
 
 	errClose := errors.New("close failed")
 	for _, tt := range []struct {
@@ -628,6 +637,8 @@ func TestShutdownAndFlush(t *testing.T) {
 		{"a close error and a timeout", 50 * ms, stuckJob, errClose, saves, "close failed\n" + ranOut + "1"},
 		{"a failed flush", time.Hour, idle, nil, fails, "flush: disk full"},
 		{"a slow flush reports its own error", 0, idle, nil, obeys, unsaved},
+		{"a flush that returns nil when its context ends", 0, idle, nil, quits, tooLate},
+		{"a flush that returns nil by a timer of its own", 0, idle, nil, quitsByOwnTimer, tooLate},
 		{"a flush that ignores its context", 0, idle, nil, ignores, gaveUp},
 		{"a timeout and a slow flush", 50 * ms, stuckJob, nil, obeys, ranOut + "1\n" + unsaved},
 		{"a late wait does not skip the flush", overrun, idle, nil, obeys, unsaved},

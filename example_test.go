@@ -328,10 +328,10 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 
 // flush saves what your application has buffered. It runs last, even after a
 // timeout, and has until ctx ends. On an overloaded machine, ctx may have ended
-// before flush starts.
+// before flush starts. Return an error if anything is left unsaved.
 //
 // Do not close channels or queues that handlers use: a handler that is still
-// running would panic, and exiting is enough.
+// running would panic.
 func flush(ctx context.Context) error {
 	log.Print("flushed") // your saving goes here
 	return nil
@@ -359,10 +359,19 @@ func shutdownAndFlush(srv *http.Server, work *counter, timeout time.Duration, fl
 	// has a last moment to report its own error. It gets that moment even if the wait ended late.
 	const lastMoment = 500 * time.Millisecond
 	deadline, _ := ctx.Deadline()
-	flushCtx, cancelFlush := context.WithDeadline(context.Background(), deadline.Add(3*time.Second))
+	flushDeadline := deadline.Add(3 * time.Second)
+	flushCtx, cancelFlush := context.WithDeadline(context.Background(), flushDeadline)
 	defer cancelFlush()
 	flushed := make(chan error, 2) // the first result counts, and neither sender blocks
-	go func() { flushed <- flush(flushCtx) }()
+	go func() {
+		err := flush(flushCtx)
+		// A flush that returns nil this late may have given up. Check the clock, because
+		// flushCtx.Err() can still be nil when a timer of the flush's own has just fired.
+		if err == nil && !time.Now().Before(flushDeadline) {
+			err = errors.New("ran out of time")
+		}
+		flushed <- err
+	}()
 	context.AfterFunc(flushCtx, func() { // some clients ignore their context
 		time.Sleep(lastMoment)
 		flushed <- fmt.Errorf("still running %v after its context ended", lastMoment)
