@@ -660,15 +660,21 @@ func TestShutdownAndFlush(t *testing.T) {
 				deadlines <- deadline
 				return tt.flush(ctx)
 			}
+			stops := make(chan time.Time, 1)
+			slowStop := func() { stops <- time.Now(); time.Sleep(20 * ms) } // as if it woke many streams
 			var err error
-			var deadline time.Time
+			var deadline, stoppedAt time.Time
 			mustReturn(t, func() {
-				err = shutdownAndFlush(srv, &work, tt.timeout, watchedFlush)
-				deadline = <-deadlines
+				err = shutdownAndFlush(srv, slowStop, &work, tt.timeout, watchedFlush)
+				deadline, stoppedAt = <-deadlines, <-stops
 			})
 
-			// The timeout began after start, and before the listener was closed.
-			if began := deadline.Add(-3 * sec).Add(-tt.timeout); began.Before(start) || began.After(ln.closedAt) {
+			// The flush's deadline shows when the timeout began.
+			began := deadline.Add(-3 * sec).Add(-tt.timeout)
+			if began.After(stoppedAt) {
+				t.Errorf("the timeout began %v after stop was called; want it to cover stop", began.Sub(stoppedAt))
+			}
+			if began.Before(start) || began.After(ln.closedAt) {
 				t.Fatalf("the flush's deadline is %v after the start; want the timeout plus 3s", deadline.Sub(start))
 			}
 			if had := min(time.Since(deadline), time.Since(start)); tt.want == gaveUp && had < 500*ms {
@@ -678,15 +684,6 @@ func TestShutdownAndFlush(t *testing.T) {
 				t.Errorf("got %v; want %q", err, tt.want)
 			}
 		})
-	}
-}
-
-// Only thousands of busy streams make stop slow, and how slow depends on the machine, so this reads the source.
-func TestStopRunsInsideTheTimeout(t *testing.T) {
-	source, err := os.ReadFile("example_test.go")
-	check(t, err)
-	if s := string(source); !strings.Contains(s, "srv.RegisterOnShutdown(stop)") || strings.Contains(s, "\tstop()") {
-		t.Error("Example_server must leave stop to srv.Shutdown, or the timeout does not count the time that it takes")
 	}
 }
 

@@ -267,8 +267,6 @@ func Example_server() {
 	stopping, stop := context.WithCancel(context.Background())
 	handler := closeWhileDraining(&draining, routes(stopping, &work, &draining))
 	srv := &http.Server{Handler: work.Handler(handler), ReadHeaderTimeout: 10 * time.Second}
-	// Waking thousands of streams can take seconds, so stop must run after the timeout's clock has started.
-	srv.RegisterOnShutdown(stop)
 	go func() {
 		if err := srv.Serve(ln); err != http.ErrServerClosed {
 			log.Fatal(err)
@@ -284,7 +282,7 @@ func Example_server() {
 	log.Print("draining: /readyz fails, / still serves")
 	time.Sleep(budget.PreStop())
 
-	if err := shutdownAndFlush(srv, &work, budget.Shutdown(), flush); err != nil {
+	if err := shutdownAndFlush(srv, stop, &work, budget.Shutdown(), flush); err != nil {
 		log.Fatal(err)
 	}
 	log.Print("drained")
@@ -337,14 +335,18 @@ func flush(ctx context.Context) error {
 	return nil
 }
 
-// shutdownAndFlush stops srv, waits up to timeout for its connections and for
-// work, and then calls flush. Unless the machine is overloaded, it returns within
-// 3.5s after the timeout, even if flush has not. The error reports each step that
-// failed or ran out of time.
-func shutdownAndFlush(srv *http.Server, work *counter, timeout time.Duration, flush func(context.Context) error) error {
+// shutdownAndFlush shuts srv down and calls stop. It waits up to timeout for srv's
+// connections and for work, and then calls flush. Unless the machine is overloaded,
+// it returns within 3.5s after the timeout, even if flush has not. The error
+// reports each step that failed or ran out of time.
+func shutdownAndFlush(
+	srv *http.Server, stop func(), work *counter, timeout time.Duration, flush func(context.Context) error,
+) error {
 	// Start from Background: a context tied to the signal would already be cancelled.
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+	// Waking thousands of streams can take seconds, so stop must run after the timeout's clock has started.
+	srv.RegisterOnShutdown(stop)
 	err := srv.Shutdown(ctx)  // only once: each call runs the RegisterOnShutdown callbacks
 	running := work.Wait(ctx) // even after an error, which may only be a listener's failure to close
 	ranOut := fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
