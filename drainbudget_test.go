@@ -535,6 +535,19 @@ func TestStreamSendsNothingOnceStopping(t *testing.T) {
 	}
 }
 
+// A stream that sits out its 1s wait ends late, but a stall of the machine looks the same.
+// So this stops 100 streams in turn, whose waits would add up to far more than hangLimit.
+func TestStoppingInterruptsAStreamsWait(t *testing.T) {
+	mustReturn(t, func() {
+		for range 100 {
+			stopping, stop := context.WithTimeout(context.Background(), 5*ms)
+			handler := routes(stopping, new(counter), new(atomic.Bool))
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/stream", nil))
+			stop()
+		}
+	})
+}
+
 func TestCounter(t *testing.T) {
 	// serve returns once a counted handler has started to run f.
 	serve := func(work *counter, f func()) {
