@@ -212,8 +212,9 @@ func gracePeriod(c container) (int64, error) {
 }
 
 // This is a whole server that drains. Copy from here to the end of the file,
-// rename Example_server to main, and add the imports. Then put your application
-// in routes and flush.
+// rename Example_server to main, and add the imports. Then put any slow start-up
+// at the place marked before signal.Notify, and the rest of your application in
+// routes and flush.
 //
 // On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
 // pause, and then shuts down. Another SIGTERM changes nothing. It logs "drained"
@@ -232,19 +233,23 @@ func gracePeriod(c container) (int64, error) {
 //     and do not count it.
 //  3. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
 //     consumer of an outside queue, in its handler or inside one work.Go. Loop
-//     only while stopping.Err() is nil, and finish any item that the loop took.
-//     So never read ahead in another goroutine: that item would be lost.
-//  4. Let stopping interrupt only the wait for an item, never the work on it. So
-//     do not make it the server's BaseContext, which would cancel every request.
-//     Two kinds of read need care. A read from an outside queue can drop an item
-//     if it is cancelled, so never end it by a context. End it by the queue's own
-//     short wait, such as the timeout of Redis's BLPOP. A read from a WebSocket
-//     must be interrupted: use its context or SetReadDeadline, and not Close. The
-//     last replies can still be lost, so clients must resend any message that gets
-//     no reply, and handling a message twice must be harmless.
-//  5. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
+//     only while stopping.Err() is nil. Finish every item that a read returns, so
+//     ask for few at a time, and do not read ahead in a goroutine of your own.
+//  4. Let stopping interrupt only the wait for an item, never the work on it or
+//     its acknowledgement. So do not make it the server's BaseContext, which would
+//     cancel every request.
+//  5. Give a consumer of an outside queue its own client. Open it inside that
+//     work.Go, and close it there. End each read by a short timeout of the queue's
+//     own, such as 1s. Use stopping only if the read takes nothing but a context,
+//     because a client can ignore a context, or drop an item when it ends.
+//     Acknowledge each item yourself, once its results are saved, not just buffered.
+//  6. Interrupt a WebSocket's read: give it stopping, or call SetReadDeadline once
+//     stopping ends. Never poll, and never interrupt it with Close. The last
+//     replies can still be lost, so clients must resend any message that gets no
+//     reply, and handling a message twice must be harmless.
+//  7. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
 //     returns while h is still running.
-//  6. Give a second server, such as gRPC, its own port, and call
+//  8. Give a second server, such as gRPC, its own port, and call
 //     work.Go(rpc.GracefulStop) just before shutdownAndFlush. Do not call that
 //     server from your own handlers and jobs, because it refuses them from then on.
 func Example_server() {
@@ -252,6 +257,10 @@ func Example_server() {
 	if err != nil {
 		log.Fatal(err)
 	}
+
+	// Slow start-up, such as a migration, goes here, where a signal still ends it at once. Start no
+	// jobs or loops yet. Below, a signal waits for routes to return, which spends the grace period.
+
 	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
 	signal.Notify(interrupt, os.Interrupt)
@@ -288,7 +297,8 @@ func Example_server() {
 	log.Print("drained")
 }
 
-// routes stands for your application. Keep /readyz, and replace the rest.
+// routes stands for your application. Keep /readyz, and replace the rest. It must
+// return quickly, because the drain cannot start until it has.
 func routes(stopping context.Context, work *counter, draining *atomic.Bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
