@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"log"
 	"math"
 	"math/big"
 	"net"
@@ -734,6 +735,9 @@ func (l *idleListener) Close() error {
 func TestServerExample(t *testing.T) {
 	if os.Getenv("DRAINBUDGET_TEST_CHILD") != "" {
 		go func() { io.Copy(io.Discard, os.Stdin); os.Exit(2) }() // stdin closes if the parent dies
+		if os.Getenv("DRAINBUDGET_TEST_STOP_IN_START_UP") != "" {
+			log.SetOutput(startUpStopper{t})
+		}
 		Example_server()
 		return
 	}
@@ -871,6 +875,25 @@ func TestServerExample(t *testing.T) {
 		s.awaitLog("invalid port")
 		s.wantExit(1)
 	})
+	t.Run("SIGTERM lets the start-up finish and then exits without listening", func(t *testing.T) {
+		s := startChild(t, "DRAINBUDGET_TEST_STOP_IN_START_UP=1", "ADDR=127.0.0.1:99999") // listening would exit 1
+		s.awaitLog("stopped before serving")
+		s.wantExit(0)
+	})
+}
+
+// A startUpStopper writes a child's log. On the "starting" line it sends its own process SIGTERM,
+// and then holds that line for a second, because Go delivers a signal a little late.
+type startUpStopper struct{ t *testing.T }
+
+func (w startUpStopper) Write(line []byte) (int, error) {
+	if strings.HasSuffix(string(line), " starting\n") {
+		self, err := os.FindProcess(os.Getpid())
+		check(w.t, err)
+		check(w.t, self.Signal(syscall.SIGTERM))
+		time.Sleep(sec)
+	}
+	return os.Stderr.Write(line)
 }
 
 const hangLimit = 30 * time.Second // whatever is still running by then has hung

@@ -212,15 +212,16 @@ func gracePeriod(c container) (int64, error) {
 }
 
 // This is a whole server that drains. Copy from here to the end of the file,
-// rename Example_server to main, and add the imports. Then put any slow start-up
-// at the place marked before signal.Notify, and the rest of your application in
-// routes and flush.
+// rename Example_server to main, and add the imports. Then put your start-up at
+// the two places marked for it, and the rest of your application in routes and
+// flush. Start no background work in the start-up and buffer nothing there, because
+// a signal during it ends the server without a drain or a flush.
 //
-// On SIGTERM or Ctrl-C it fails its readiness check, keeps serving through the
-// pause, and then shuts down. Another SIGTERM changes nothing. It logs "drained"
-// if its connections, its counted work and the flush all finished in time and
-// without an error. Otherwise it exits 1. A crash, or Ctrl-C during the drain,
-// ends it without a flush.
+// On SIGTERM or Ctrl-C after the start-up, it fails its readiness check, keeps
+// serving through the pause, and then shuts down. Another SIGTERM changes nothing.
+// It logs "drained" if its connections, its counted work and the flush all finished
+// in time and without an error. Otherwise it exits 1. A crash, or Ctrl-C during the
+// drain, ends it without a flush.
 //
 // Two variables matter when you extend it. The one named work counts the things
 // that the shutdown must wait for, and already counts each request. The one named
@@ -258,13 +259,21 @@ func Example_server() {
 		log.Fatal(err)
 	}
 
-	// Slow start-up, such as a migration, goes here, where a signal still ends it at once. Start no
-	// jobs or loops yet. Below, a signal waits for routes to return, which spends the grace period.
+	// Start-up that is safe to cut short, such as waiting for a database, goes here. A signal ends it at once.
 
-	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
-	signal.Notify(interrupt, os.Interrupt)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
+	signalled := catchSignals()
+
+	// The first signal waits for the start-up below, because a migration that is cut short can block every
+	// later start. A Ctrl-C after that still cuts it short, and so does the end of the grace period, so run
+	// a long migration outside the server.
+	log.Print("starting") // start-up that must finish, such as a migration, goes here
+	select {
+	case <-signalled:
+		log.Print("stopped before serving")
+		return
+	default:
+	}
+
 	ln, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDR"), ":8080"))
 	if err != nil {
 		log.Fatal(err)
@@ -282,12 +291,8 @@ func Example_server() {
 		}
 	}()
 
-	select {
-	case <-terminate:
-	case <-interrupt:
-	}
+	<-signalled
 	draining.Store(true)
-	go func() { <-interrupt; log.Fatal("interrupted: exiting at once") }()
 	log.Print("draining: /readyz fails, / still serves")
 	time.Sleep(budget.PreStop())
 
@@ -298,7 +303,8 @@ func Example_server() {
 }
 
 // routes stands for your application. Keep /readyz, and replace the rest. It must
-// return quickly, because the drain cannot start until it has.
+// return quickly, because the drain cannot start until it has. Start your background
+// loops here.
 func routes(stopping context.Context, work *counter, draining *atomic.Bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -343,6 +349,29 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 func flush(ctx context.Context) error {
 	log.Print("flushed") // your saving goes here
 	return nil
+}
+
+// catchSignals returns a channel that is closed at the first SIGTERM or Ctrl-C. After
+// that, SIGTERM changes nothing, and Ctrl-C makes the process exit 1 at once.
+//
+// Keep the signals' own channels in here. Code that received from one would take the
+// signal away, and the server would never drain.
+func catchSignals() <-chan struct{} {
+	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
+	signal.Notify(interrupt, os.Interrupt)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
+	signalled := make(chan struct{})
+	go func() {
+		select {
+		case <-terminate:
+		case <-interrupt:
+		}
+		close(signalled)
+		<-interrupt
+		log.Fatal("interrupted: exiting at once")
+	}()
+	return signalled
 }
 
 // shutdownAndFlush shuts srv down and calls stop. It waits up to timeout for srv's
