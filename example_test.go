@@ -232,27 +232,34 @@ func gracePeriod(c container) (int64, error) {
 //  2. For a queue inside the process, call work.Add(1) before you queue an item,
 //     and work.Add(-1) when the item is done. Leave the queue's worker running,
 //     and do not count it.
-//  3. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
+//  3. If a loop only renews something that other work needs, such as a heartbeat, a
+//     lease or a token, do not count it or give it stopping. It must run for as
+//     long as that work does.
+//  4. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
 //     consumer of an outside queue, in its handler or inside one work.Go. Loop
 //     only while stopping.Err() is nil. Finish every item that a read returns, so
 //     ask for few at a time, and do not read ahead in a goroutine of your own.
-//  4. Let stopping interrupt only the wait for an item, never the work on it or
+//  5. Let stopping interrupt only the wait for an item, never the work on it or
 //     its acknowledgement. So do not make it the server's BaseContext, which would
 //     cancel every request.
-//  5. Give a consumer of an outside queue its own client. Open it inside that
-//     work.Go, and close it there. End each read by a short timeout of the queue's
-//     own, such as 1s. Use stopping only if the read takes nothing but a context,
-//     because a client can ignore a context, or drop an item when it ends.
-//     Acknowledge each item yourself, once its results are saved, not just buffered.
-//  6. Interrupt a WebSocket's read: give it stopping, or call SetReadDeadline once
+//  6. Give a consumer of an outside queue its own client. Open it inside that
+//     work.Go, and close it there once all its items are done. End each read by a
+//     short timeout of the queue's own, such as 1s. Use stopping only if the read
+//     takes nothing but a context, because a client can ignore a context, or drop
+//     an item when it ends. Acknowledge each item yourself, once its results are
+//     saved, not just buffered.
+//  7. Interrupt a WebSocket's read: give it stopping, or call SetReadDeadline once
 //     stopping ends. Never poll, and never interrupt it with Close. The last
 //     replies can still be lost, so clients must resend any message that gets no
 //     reply, and handling a message twice must be harmless.
-//  7. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
+//  8. Give http.TimeoutHandler work.Handler(h), not h, because on a timeout it
 //     returns while h is still running.
-//  8. Give a second server, such as gRPC, its own port, and call
-//     work.Go(rpc.GracefulStop) just before shutdownAndFlush. Do not call that
-//     server from your own handlers and jobs, because it refuses them from then on.
+//  9. Give a second server, such as gRPC, its own port, and call
+//     work.Go(rpc.GracefulStop) just before shutdownAndFlush. If it is an
+//     http.Server, wrap its handler in closeWhileDraining and work.Handler, do not
+//     exit on its http.ErrServerClosed, and call its Shutdown(context.Background())
+//     in that work.Go. Do not call a second server from your own handlers and jobs,
+//     because it refuses them from then on.
 func Example_server() {
 	budget, err := drainbudget.FromEnv(os.Getenv)
 	if err != nil {
