@@ -214,40 +214,41 @@ func gracePeriod(c container) (int64, error) {
 // This is a whole server that drains. Copy from here to the end of the file,
 // rename Example_server to main, and add the imports. Then put your start-up at
 // the two places marked for it, and the rest of your application in routes and
-// flush. Start no background work in the start-up and buffer nothing there, because
+// flush. Start no jobs or loops in the start-up and buffer nothing there, because
 // a signal during it ends the server without a drain or a flush.
 //
 // On SIGTERM or Ctrl-C after the start-up, it fails its readiness check, keeps
 // serving through the pause, and then shuts down. Another SIGTERM changes nothing.
-// It logs "drained" if its connections, its counted work and the flush all finished
-// in time and without an error. Otherwise it exits 1. A crash, or Ctrl-C during the
-// drain, ends it without a flush.
+// It logs "drained" only if its connections and its counted work ended in time and
+// the flush succeeded. Otherwise it exits 1. It cannot see a job's errors. A crash,
+// or Ctrl-C during the drain, ends it without a flush.
 //
 // Two variables matter when you extend it. The one named work counts the things
 // that the shutdown must wait for, and already counts each request. The one named
 // stopping is a context that ends when the shutdown starts. To finish all the work
 // that the server has accepted, follow these rules:
 //
-//  1. Start each job with work.Go. A job is any task that runs in the background.
+//  1. Start each job with work.Go. A job is a background task that ends by itself.
 //  2. For a queue inside the process, call work.Add(1) before you queue an item,
 //     and work.Add(-1) when the item is done. Leave the queue's worker running,
 //     and do not count it.
-//  3. If a loop only renews something that other work needs, such as a heartbeat, a
-//     lease or a token, do not count it or give it stopping. It must run for as
-//     long as that work does.
-//  4. Run any other endless loop, such as a stream, a WebSocket, a ticker or a
-//     consumer of an outside queue, in its handler or inside one work.Go. Loop
+//  3. If handlers or jobs need a loop while they run, do not count it or give it
+//     stopping. Such a loop may send a heartbeat, renew a lease or a token, deliver
+//     replies or make room in a buffer. It runs on through the flush, so close
+//     nothing that it uses, and have flush wait for any save that it has begun.
+//  4. Run any other endless loop, such as a stream, a WebSocket, a scheduled task or
+//     a consumer of an outside queue, in its handler or inside one work.Go. Loop
 //     only while stopping.Err() is nil. Finish every item that a read returns, so
 //     ask for few at a time, and do not read ahead in a goroutine of your own.
-//  5. Let stopping interrupt only the wait for an item, never the work on it or
-//     its acknowledgement. So do not make it the server's BaseContext, which would
-//     cancel every request.
+//  5. Let stopping interrupt only the wait for an item, never a query that claims
+//     it, the work on it or its acknowledgement. So do not make it the server's
+//     BaseContext, which would cancel every request.
 //  6. Give a consumer of an outside queue its own client. Open it inside that
-//     work.Go, and close it there once all its items are done. End each read by a
-//     short timeout of the queue's own, such as 1s. Use stopping only if the read
-//     takes nothing but a context, because a client can ignore a context, or drop
-//     an item when it ends. Acknowledge each item yourself, once its results are
-//     saved, not just buffered.
+//     work.Go, and close it there once all its items are done. If a read blocks
+//     until an item comes, end it by a short timeout of the queue's own, such as 1s.
+//     Give that read stopping only if it takes nothing but a context, because a
+//     client can ignore a context, or drop an item when it ends. Acknowledge each
+//     item yourself, once its results are saved, not just buffered.
 //  7. Interrupt a WebSocket's read: give it stopping, or call SetReadDeadline once
 //     stopping ends. Never poll, and never interrupt it with Close. The last
 //     replies can still be lost, so clients must resend any message that gets no
@@ -270,9 +271,10 @@ func Example_server() {
 
 	signalled := catchSignals()
 
-	// The first signal waits for the start-up below, because a migration that is cut short can block every
-	// later start. A Ctrl-C after that still cuts it short, and so does the end of the grace period, so run
-	// a long migration outside the server.
+	// After a signal the server finishes the start-up below, because a migration that is cut short can block
+	// every later start. Run it in this process, not in a child process or an init container, which the signal
+	// can kill. A further Ctrl-C still cuts it short, and so does the end of the grace period, so run a long
+	// migration as its own step before the rollout.
 	log.Print("starting") // start-up that must finish, such as a migration, goes here
 	select {
 	case <-signalled:
@@ -344,7 +346,9 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 			}
 		}
 	})
-	return mux // wrap mux in your middleware here, so that the middleware is counted too
+	// Wrap mux in your middleware here, so that the middleware is counted too. Let
+	// /readyz bypass it, because a balancer can take a redirect for a passing check.
+	return mux
 }
 
 // flush saves what your application has buffered. It runs last, even after a
