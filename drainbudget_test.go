@@ -738,6 +738,13 @@ func TestServerExample(t *testing.T) {
 		if os.Getenv("DRAINBUDGET_TEST_STOP_IN_START_UP") != "" {
 			log.SetOutput(startUpStopper{t})
 		}
+		if os.Getenv("DRAINBUDGET_TEST_HANG_IN_START_UP") != "" {
+			signalled := catchSignals()
+			log.Print("catching signals")
+			_, open := <-signalled
+			log.Print("channel closed: ", !open)
+			select {} // a start-up that hangs, so no drain ever starts
+		}
 		Example_server()
 		return
 	}
@@ -875,10 +882,19 @@ func TestServerExample(t *testing.T) {
 		s.awaitLog("invalid port")
 		s.wantExit(1)
 	})
-	t.Run("SIGTERM lets the start-up finish and then exits without listening", func(t *testing.T) {
+	t.Run("SIGTERM in the start-up is caught, and the server exits without listening", func(t *testing.T) {
 		s := startChild(t, "DRAINBUDGET_TEST_STOP_IN_START_UP=1", "ADDR=127.0.0.1:99999") // listening would exit 1
 		s.awaitLog("stopped before serving")
 		s.wantExit(0)
+	})
+	t.Run("Ctrl-C after SIGTERM ends a start-up that hangs", func(t *testing.T) {
+		s := startChild(t, "DRAINBUDGET_TEST_HANG_IN_START_UP=1")
+		s.awaitLog("catching signals")
+		s.signal(syscall.SIGTERM)
+		s.awaitLog("channel closed: true")
+		s.signal(os.Interrupt)
+		s.awaitLog("interrupted")
+		s.wantExit(1)
 	})
 }
 
@@ -898,7 +914,7 @@ func (w startUpStopper) Write(line []byte) (int, error) {
 
 const hangLimit = 30 * time.Second // whatever is still running by then has hung
 
-// A child is a process that runs Example_server.
+// A child is a process that runs Example_server, or only its catchSignals.
 type child struct {
 	t         *testing.T
 	cmd       *exec.Cmd
