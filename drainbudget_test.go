@@ -633,34 +633,30 @@ func TestShutdownAndFlush(t *testing.T) {
 		return nil
 	}
 
-	errClose := errors.New("close failed")
 	for _, tt := range []struct {
-		name     string
-		timeout  time.Duration
-		busy     func(*counter)
-		closeErr error
-		flush    func(context.Context) error
-		want     string
+		name    string
+		timeout time.Duration
+		busy    func(*counter)
+		flush   func(context.Context) error
+		want    string
 	}{
-		{"an idle server needs no time", 0, idle, nil, saves, ""},
-		{"the flush gets what the shutdown did not use", time.Hour, idle, nil, saves, ""},
-		{"the largest timeout does not overflow", math.MaxInt64, idle, nil, saves, ""},
-		{"a job finishes before the flush", time.Hour, briefJob, nil, saves, ""},
-		{"stuck jobs get the timeout", 50 * ms, twoStuck, nil, saves, ranOut + "2"},
-		{"a close error does not skip the wait", time.Hour, briefJob, errClose, saves, "close failed"},
-		{"a close error and a timeout", 50 * ms, stuckJob, errClose, saves, "close failed\n" + ranOut + "1"},
-		{"a failed flush", time.Hour, idle, nil, fails, "flush: disk full"},
-		{"a slow flush reports its own error", 0, idle, nil, obeys, unsaved},
-		{"a flush that returns nil when its context ends", 0, idle, nil, quits, tooLate},
-		{"a flush that returns nil by a timer of its own", 0, idle, nil, quitsByOwnTimer, tooLate},
-		{"a flush that ignores its context", 0, idle, nil, ignores, gaveUp},
-		{"a timeout and a slow flush", 50 * ms, stuckJob, nil, obeys, ranOut + "1\n" + unsaved},
-		{"a late wait does not skip the flush", overrun, idle, nil, obeys, unsaved},
-		{"a late wait does not shorten the flush's last moment", overrun, idle, nil, ignores, gaveUp},
+		{"an idle server needs no time", 0, idle, saves, ""},
+		{"the flush gets what the shutdown did not use", time.Hour, idle, saves, ""},
+		{"the largest timeout does not overflow", math.MaxInt64, idle, saves, ""},
+		{"a job finishes before the flush", time.Hour, briefJob, saves, ""},
+		{"stuck jobs get the timeout", 50 * ms, twoStuck, saves, ranOut + "2"},
+		{"a failed flush", time.Hour, idle, fails, "flush: disk full"},
+		{"a slow flush reports its own error", 0, idle, obeys, unsaved},
+		{"a flush that returns nil when its context ends", 0, idle, quits, tooLate},
+		{"a flush that returns nil by a timer of its own", 0, idle, quitsByOwnTimer, tooLate},
+		{"a flush that ignores its context", 0, idle, ignores, gaveUp},
+		{"a timeout and a slow flush", 50 * ms, stuckJob, obeys, ranOut + "1\n" + unsaved},
+		{"a late wait does not skip the flush", overrun, idle, obeys, unsaved},
+		{"a late wait does not shorten the flush's last moment", overrun, idle, ignores, gaveUp},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel() // some rows wait out the flush's 3s
-			srv, ln := serveIdle(tt.closeErr)
+			srv, ln := serveConns(nil)
 			var work counter
 			tt.busy(&work)
 
@@ -674,14 +670,21 @@ func TestShutdownAndFlush(t *testing.T) {
 				deadlines <- deadline
 				return tt.flush(ctx)
 			}
-			stops := make(chan time.Time, 1)
+			shutdowns, stops := make(chan time.Time, 1), make(chan time.Time, 1)
+			srv.RegisterOnShutdown(func() { shutdowns <- time.Now() })
 			slowStop := func() { stops <- time.Now(); time.Sleep(20 * ms) } // as if it woke many streams
 			var err error
-			var deadline, stoppedAt time.Time
+			var deadline, shutDownAt, stoppedAt time.Time
 			mustReturn(t, func() {
-				err = shutdownAndFlush(srv, slowStop, &work, tt.timeout, watchedFlush)
-				deadline, stoppedAt = <-deadlines, <-stops
+				err = shutdownAndFlush(srv, ln, slowStop, &work, tt.timeout, watchedFlush)
+				deadline, shutDownAt, stoppedAt = <-deadlines, <-shutdowns, <-stops
 			})
+
+			toShutdown, toStop := shutDownAt.Sub(ln.closedAt), stoppedAt.Sub(ln.closedAt)
+			if want := min(250*ms, tt.timeout/2); toShutdown < want || toStop < want {
+				t.Errorf("Shutdown came %v after the listener closed, and stop %v; want at least %v",
+					toShutdown, toStop, want)
+			}
 
 			// The flush's deadline shows when the timeout began.
 			began := deadline.Add(-3 * sec).Add(-tt.timeout)
@@ -701,34 +704,43 @@ func TestShutdownAndFlush(t *testing.T) {
 	}
 }
 
-// serveIdle returns a server that is waiting for a connection. Closing its listener gives closeErr.
-func serveIdle(closeErr error) (*http.Server, *idleListener) {
-	srv := new(http.Server)
-	ln := &idleListener{accepting: make(chan struct{}), closed: make(chan struct{}), closeErr: closeErr}
+// serveConns returns a server that has accepted conns and is waiting for another connection.
+func serveConns(handler http.Handler, conns ...net.Conn) (*http.Server, *fakeListener) {
+	srv := &http.Server{Handler: handler}
+	ln := &fakeListener{conns: conns, waiting: make(chan struct{}), closed: make(chan struct{})}
 	go srv.Serve(ln)
-	<-ln.accepting
+	<-ln.waiting
 	return srv, ln
 }
 
-// An idleListener never has a connection to accept.
-type idleListener struct {
-	accepting, closed chan struct{}
-	closeErr          error
-	closedAt          time.Time
+// A fakeListener accepts conns and then waits to be closed. Like a real one, it fails to close twice.
+type fakeListener struct {
+	conns           []net.Conn
+	waiting, closed chan struct{}
+	closes          atomic.Int32
+	closedAt        time.Time
 }
 
-func (l *idleListener) Addr() net.Addr { return new(net.TCPAddr) }
+func (l *fakeListener) Addr() net.Addr { return new(net.TCPAddr) }
 
-func (l *idleListener) Accept() (net.Conn, error) {
-	close(l.accepting)
+func (l *fakeListener) Accept() (net.Conn, error) {
+	if len(l.conns) > 0 {
+		conn := l.conns[0]
+		l.conns = l.conns[1:]
+		return conn, nil
+	}
+	close(l.waiting)
 	<-l.closed
 	return nil, net.ErrClosed
 }
 
-func (l *idleListener) Close() error {
+func (l *fakeListener) Close() error {
+	if l.closes.Add(1) > 1 {
+		return net.ErrClosed
+	}
 	l.closedAt = time.Now()
 	close(l.closed)
-	return l.closeErr
+	return nil
 }
 
 // TestServerExample runs Example_server as a child process and sends it real signals.
@@ -760,11 +772,12 @@ func TestServerExample(t *testing.T) {
 	})
 	t.Run("a request in flight finishes though SIGTERM repeats", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=300ms", "SHUTDOWN_TIMEOUT=1h")
+		idle := s.idleConn()
 		finish := s.holdRequest()
 		s.signal(syscall.SIGTERM)
 		s.awaitLog("draining")
 		s.signal(syscall.SIGTERM)
-		s.awaitShutdown()
+		s.awaitShutdown(idle)
 		s.wantElapsed(300 * ms)
 		s.signal(syscall.SIGTERM)
 		finish()
@@ -794,20 +807,22 @@ func TestServerExample(t *testing.T) {
 	})
 	t.Run("one Ctrl-C drains and a second ends the shutdown", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=-1s", "SHUTDOWN_TIMEOUT=1h")
+		idle := s.idleConn()
 		s.holdRequest()
 		s.signal(os.Interrupt)
 		s.awaitLog("draining")
-		s.awaitShutdown()
+		s.awaitShutdown(idle)
 		s.signal(os.Interrupt)
 		s.awaitLog("interrupted")
 		s.wantExit(1)
 	})
 	t.Run("the drain survives its log's reader, with the timeout unset", func(t *testing.T) {
 		s := startServer(t, "PRE_STOP_DELAY=-1s")
+		idle := s.idleConn()
 		finish := s.holdRequest()
 		s.stderr.Close()
 		s.signal(syscall.SIGTERM)
-		s.awaitShutdown()
+		s.awaitShutdown(idle)
 		finish()
 		s.wantExit(0)
 	})
@@ -1046,11 +1061,19 @@ func (s *child) stopsListening(watch time.Duration) bool {
 	return false
 }
 
-// awaitShutdown returns once the pause is over and the shutdown has closed the listener.
-func (s *child) awaitShutdown() {
+// idleConn returns a keep-alive connection that is between requests. Call it before the first signal.
+func (s *child) idleConn() net.Conn {
 	s.t.Helper()
-	if !s.stopsListening(hangLimit) {
-		s.t.Fatal("the server never stopped listening")
+	conn := s.dial()
+	s.exchange(conn, get("/"), "200 OK")
+	return conn
+}
+
+// awaitShutdown returns once Shutdown has begun, which it shows by closing idle.
+func (s *child) awaitShutdown(idle net.Conn) {
+	s.t.Helper()
+	if _, err := idle.Read(make([]byte, 1)); err != io.EOF {
+		s.t.Fatalf("reading an idle connection gave error %v; want EOF", err)
 	}
 }
 

@@ -225,8 +225,8 @@ func gracePeriod(c container) (int64, error) {
 //
 // Two variables matter when you extend it. The one named work counts the things
 // that the shutdown must wait for, and already counts each request. The one named
-// stopping is a context that ends when the shutdown starts. To finish all the work
-// that the server has accepted, follow these rules:
+// stopping is a context that ends just after the shutdown starts. To finish all the
+// work that the server has accepted, follow these rules:
 //
 //  1. Start each job with work.Go. A job is a background task that ends by itself.
 //  2. For a queue inside the process, call work.Add(1) before you queue an item,
@@ -295,7 +295,8 @@ func Example_server() {
 	handler := closeWhileDraining(&draining, routes(stopping, &work, &draining))
 	srv := &http.Server{Handler: work.Handler(handler), ReadHeaderTimeout: 10 * time.Second}
 	go func() {
-		if err := srv.Serve(ln); err != http.ErrServerClosed {
+		// The drain closes ln, and Serve then returns an error that depends on the kind of listener.
+		if err := srv.Serve(ln); !draining.Load() {
 			log.Fatal(err)
 		}
 	}()
@@ -305,7 +306,7 @@ func Example_server() {
 	log.Print("draining: /readyz fails, / still serves")
 	time.Sleep(budget.PreStop())
 
-	if err := shutdownAndFlush(srv, stop, &work, budget.Shutdown(), flush); err != nil {
+	if err := shutdownAndFlush(srv, ln, stop, &work, budget.Shutdown(), flush); err != nil {
 		log.Fatal(err)
 	}
 	log.Print("drained")
@@ -385,26 +386,34 @@ func catchSignals() <-chan struct{} {
 	return signalled
 }
 
-// shutdownAndFlush shuts srv down and calls stop. It waits up to timeout for srv's
-// connections and for work, and then calls flush. Unless the machine is overloaded,
-// it returns within 3.5s after the timeout, even if flush has not. The error
-// reports each step that failed or ran out of time.
+// shutdownAndFlush closes ln, which is srv's listener. Up to 250ms later, it shuts srv
+// down and calls stop. It waits for srv's connections and for work until timeout has
+// passed since it was called, and then calls flush.
+//
+// Unless the machine is overloaded, it returns within 3.5s after the timeout, even if
+// flush has not. The error says whether the timeout ran out and whether flush failed.
 func shutdownAndFlush(
-	srv *http.Server, stop func(), work *counter, timeout time.Duration, flush func(context.Context) error,
+	srv *http.Server, ln net.Listener, stop func(), work *counter,
+	timeout time.Duration, flush func(context.Context) error,
 ) error {
 	// Start from Background: a context tied to the signal would already be cancelled.
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+
+	// Shutdown drops any request that has not been read yet. A balancer retries a refused connection, but not
+	// a dropped request. So refuse new connections first, and give those just accepted time to send theirs.
+	ln.Close()
+	time.Sleep(min(250*time.Millisecond, timeout/2))
+
 	// Waking thousands of streams can take seconds, so stop must run after the timeout's clock has started.
+	// Nor may it run before Shutdown: until that tells an HTTP/2 client to leave, it can reopen its stream here.
 	srv.RegisterOnShutdown(stop)
-	err := srv.Shutdown(ctx)  // only once: each call runs the RegisterOnShutdown callbacks
-	running := work.Wait(ctx) // even after an error, which may only be a listener's failure to close
-	ranOut := fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
-		drainbudget.EnvShutdownTimeout, timeout, running)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = ranOut // a count of 0 means that only a connection was left
-	} else if running != 0 {
-		err = errors.Join(err, ranOut)
+	// Call Shutdown only once, because each call runs stop. Its other errors come from closing ln again.
+	timedOut := errors.Is(srv.Shutdown(ctx), context.DeadlineExceeded)
+	var err error
+	if running := work.Wait(ctx); timedOut || running != 0 {
+		err = fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
+			drainbudget.EnvShutdownTimeout, timeout, running) // 0 means that only a connection was left
 	}
 
 	// The grace period leaves 5s to exit after the deadline. flush may use 3 of them, and then
