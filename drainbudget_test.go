@@ -704,6 +704,65 @@ func TestShutdownAndFlush(t *testing.T) {
 	}
 }
 
+func TestOverdueRequestIsNotAnsweredDuringTheFlush(t *testing.T) {
+	client, conn := net.Pipe()
+	started, flushing := make(chan struct{}), make(chan struct{})
+	srv, ln := serveConns(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { close(started); <-flushing }), conn)
+	mustReturn(t, func() {
+		io.WriteString(client, get("/"))
+		<-started
+		start, answered := time.Now(), make(chan bool, 1)
+		shutdownAndFlush(srv, ln, func() {}, new(counter), 0, func(context.Context) error {
+			closeWasLate := time.Since(start) >= sec // on a stalled machine, the flush rightly starts without it
+			close(flushing)
+			_, err := client.Read(make([]byte, 1))
+			answered <- err == nil && !closeWasLate
+			return nil
+		})
+		if <-answered {
+			t.Error("an overdue request was answered during the flush; want its connection cut first")
+		}
+	})
+}
+
+func TestFlushStartsThoughCloseBlocks(t *testing.T) {
+	client, conn := net.Pipe()
+	stuck := stuckConn{conn, make(chan struct{})}
+	defer close(stuck.release)
+	var work counter
+	started := make(chan struct{})
+	untilCut := func(_ http.ResponseWriter, r *http.Request) { close(started); <-r.Context().Done() }
+	srv, ln := serveConns(work.Handler(http.HandlerFunc(untilCut)), stuck)
+	mustReturn(t, func() {
+		io.WriteString(client, get("/"))
+		<-started
+		start, waited := time.Now(), make(chan time.Duration, 1)
+		err := shutdownAndFlush(srv, ln, func() {}, &work, 0, func(context.Context) error {
+			waited <- time.Since(start)
+			return nil
+		})
+		if got := <-waited; got < sec {
+			t.Errorf("the flush started after %v; want it to wait 1s for Close", got)
+		}
+		if err == nil || !strings.Contains(err.Error(), "still running: 1") {
+			t.Errorf("got %v; want the count from before Close, which is 1", err)
+		}
+		work.Wait(context.Background()) // hangs unless the request was cut
+	})
+}
+
+// A stuckConn's Close cuts the connection, but does not return until release is closed.
+type stuckConn struct {
+	net.Conn
+	release chan struct{}
+}
+
+func (c stuckConn) Close() error {
+	err := c.Conn.Close()
+	<-c.release
+	return err
+}
+
 // serveConns returns a server that has accepted conns and is waiting for another connection.
 func serveConns(handler http.Handler, conns ...net.Conn) (*http.Server, *fakeListener) {
 	srv := &http.Server{Handler: handler}

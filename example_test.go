@@ -357,7 +357,9 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 // before flush starts. Return an error if anything is left unsaved.
 //
 // Do not close channels or queues that handlers use: a handler that is still
-// running would panic.
+// running would panic. Once flush has begun, have the buffer refuse new items with
+// an error, or a WebSocket or a second server could acknowledge one that is never
+// saved.
 func flush(ctx context.Context) error {
 	log.Print("flushed") // your saving goes here
 	return nil
@@ -388,7 +390,7 @@ func catchSignals() <-chan struct{} {
 
 // shutdownAndFlush closes ln, which is srv's listener. Up to 250ms later, it shuts srv
 // down and calls stop. It waits for srv's connections and for work until timeout has
-// passed since it was called, and then calls flush.
+// passed since it was called. Then it cuts srv's remaining connections and calls flush.
 //
 // Unless the machine is overloaded, it returns within 3.5s after the timeout, even if
 // flush has not. The error says whether the timeout ran out and whether flush failed.
@@ -416,8 +418,16 @@ func shutdownAndFlush(
 			drainbudget.EnvShutdownTimeout, timeout, running) // 0 means that only a connection was left
 	}
 
-	// The grace period leaves 5s to exit after the deadline. flush may use 3 of them, and then
-	// has a last moment to report its own error. It gets that moment even if the wait ended late.
+	// Cut overdue requests, or they could acknowledge a write that flush has missed, or hold a pool that it needs.
+	closed := make(chan struct{})
+	go func() { srv.Close(); close(closed) }()
+	select {
+	case <-closed:
+	case <-time.After(time.Second): // a TLS client that has stopped reading can block Close
+	}
+
+	// The grace period leaves 5s to exit after the deadline. Close and flush may use 3 of them, and then
+	// flush has a last moment to report its own error. It gets that moment even if the wait ended late.
 	const lastMoment = 500 * time.Millisecond
 	deadline, _ := ctx.Deadline()
 	flushDeadline := deadline.Add(3 * time.Second)
