@@ -707,7 +707,8 @@ func TestShutdownAndFlush(t *testing.T) {
 func TestOverdueRequestIsNotAnsweredDuringTheFlush(t *testing.T) {
 	client, conn := net.Pipe()
 	started, flushing := make(chan struct{}), make(chan struct{})
-	srv, ln := serveConns(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { close(started); <-flushing }), conn)
+	untilFlush := func(http.ResponseWriter, *http.Request) { close(started); <-flushing }
+	srv, ln := serveConns(http.HandlerFunc(untilFlush), conn)
 	mustReturn(t, func() {
 		io.WriteString(client, get("/"))
 		<-started

@@ -211,9 +211,8 @@ func gracePeriod(c container) (int64, error) {
 	return sleep.Seconds + budget.GracePeriodSeconds(), nil
 }
 
-// This is a whole server that drains. Copy from here to the end of the file,
-// rename Example_server to main, and add the imports. Then put your start-up at
-// the two places marked for it, and the rest of your application in routes and
+// This is a whole server that drains, for you to copy. Put your start-up at the
+// two places marked for it, and the rest of your application in routes and
 // flush. Start no jobs or loops in the start-up and buffer nothing there, because
 // a signal during it ends the server without a drain or a flush.
 //
@@ -314,7 +313,14 @@ func Example_server() {
 
 // routes stands for your application. Keep /readyz, and replace the rest. It must
 // return quickly, because the drain cannot start until it has. Start your background
-// loops here.
+// loops here. With a web framework, return its router, and do not call its own Start
+// or Run.
+//
+// Wrap mux in your middleware here, so that the middleware is counted too. Let
+// /readyz bypass it, because a balancer can take a redirect for a passing check.
+//
+// A job outlives its request, whose context ends when the handler returns. If the
+// job needs a context, give it context.WithoutCancel(r.Context()).
 func routes(stopping context.Context, work *counter, draining *atomic.Bool) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -327,8 +333,6 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 		}
 	})
 	mux.HandleFunc("/job", func(w http.ResponseWriter, r *http.Request) {
-		// A job outlives its request, whose context ends when this handler returns.
-		// If the job needs a context, give it context.WithoutCancel(r.Context()).
 		work.Go(func() {
 			time.Sleep(300 * time.Millisecond) // your job goes here
 			log.Print("job done")
@@ -347,8 +351,6 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 			}
 		}
 	})
-	// Wrap mux in your middleware here, so that the middleware is counted too. Let
-	// /readyz bypass it, because a balancer can take a redirect for a passing check.
 	return mux
 }
 
@@ -368,13 +370,15 @@ func flush(ctx context.Context) error {
 // catchSignals returns a channel that is closed at the first SIGTERM or Ctrl-C. After
 // that, SIGTERM changes nothing, and Ctrl-C makes the process exit 1 at once.
 //
+// SIGPIPE is caught too, or logging would kill the server once the log's reader exits.
+//
 // Keep the signals' own channels in here. Code that received from one would take the
 // signal away, and the server would never drain.
 func catchSignals() <-chan struct{} {
 	terminate, interrupt := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(terminate, syscall.SIGTERM) // never stopped: SIGTERM can arrive twice
 	signal.Notify(interrupt, os.Interrupt)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // or logging kills us once the log's reader exits
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signalled := make(chan struct{})
 	go func() {
 		select {
@@ -408,7 +412,7 @@ func shutdownAndFlush(
 	time.Sleep(min(250*time.Millisecond, timeout/2))
 
 	// Waking thousands of streams can take seconds, so stop must run after the timeout's clock has started.
-	// Nor may it run before Shutdown: until that tells an HTTP/2 client to leave, it can reopen its stream here.
+	// It must not run before Shutdown, because an HTTP/2 client can reopen its stream until it is told to leave.
 	srv.RegisterOnShutdown(stop)
 	// Call Shutdown only once, because each call runs stop. Its other errors come from closing ln again.
 	timedOut := errors.Is(srv.Shutdown(ctx), context.DeadlineExceeded)
