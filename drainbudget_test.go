@@ -601,6 +601,9 @@ func TestCrashedJobStaysCounted(t *testing.T) {
 	})
 }
 
+// listenerGap is the longest that the example waits between closing its listener and calling Shutdown.
+const listenerGap = 250 * ms
+
 func TestShutdownAndFlush(t *testing.T) {
 	const (
 		ranOut  = "SHUTDOWN_TIMEOUT (50ms) ran out; handlers and jobs still running: "
@@ -615,7 +618,7 @@ func TestShutdownAndFlush(t *testing.T) {
 
 	// What the server is busy with when the shutdown starts.
 	idle := func(*counter) {}
-	briefJob := func(work *counter) { work.Go(func() { time.Sleep(50 * ms) }) }
+	briefJob := func(work *counter) { work.Go(func() { time.Sleep(listenerGap + 50*ms) }) }
 	stuckJob := func(work *counter) { work.Go(func() { <-testsDone }) }
 	twoStuck := func(work *counter) { stuckJob(work); stuckJob(work) }
 
@@ -681,7 +684,7 @@ func TestShutdownAndFlush(t *testing.T) {
 			})
 
 			toShutdown, toStop := shutDownAt.Sub(ln.closedAt), stoppedAt.Sub(ln.closedAt)
-			if want := min(250*ms, tt.timeout/2); toShutdown < want || toStop < want {
+			if want := min(listenerGap, tt.timeout/2); toShutdown < want || toStop < want {
 				t.Errorf("Shutdown came %v after the listener closed, and stop %v; want at least %v",
 					toShutdown, toStop, want)
 			}
@@ -838,7 +841,7 @@ func TestServerExample(t *testing.T) {
 		s.awaitLog("draining")
 		s.signal(syscall.SIGTERM)
 		s.awaitShutdown(idle)
-		s.wantElapsed(300 * ms)
+		s.wantElapsed(300*ms + listenerGap)
 		s.signal(syscall.SIGTERM)
 		finish()
 		s.awaitLog("drained")
@@ -937,7 +940,7 @@ func TestServerExample(t *testing.T) {
 		s.signal(syscall.SIGTERM)
 		_, err := io.ReadAll(stream)
 		check(t, err)
-		s.wantElapsed(300 * ms)
+		s.wantElapsed(300*ms + listenerGap)
 		s.awaitLog("drained")
 		s.wantExit(0)
 	})
