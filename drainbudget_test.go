@@ -609,7 +609,7 @@ func TestShutdownAndFlush(t *testing.T) {
 		ranOut  = "SHUTDOWN_TIMEOUT (50ms) ran out; handlers and jobs still running: "
 		unsaved = "flush: 17 records not saved"
 		tooLate = "flush: ran out of time"
-		gaveUp  = "flush: still running 500ms after its context ended"
+		gaveUp  = "flush: still running 1s after context deadline exceeded"
 
 		overrun = -time.Minute // as a timeout, this makes the wait end long after the flush's deadline
 	)
@@ -697,8 +697,8 @@ func TestShutdownAndFlush(t *testing.T) {
 			if began.Before(start) || began.After(ln.closedAt) {
 				t.Fatalf("the flush's deadline is %v after the start; want the timeout plus 3s", deadline.Sub(start))
 			}
-			if had := min(time.Since(deadline), time.Since(start)); tt.want == gaveUp && had < 500*ms {
-				t.Errorf("it gave up on the flush %v after its context ended; want 500ms", had)
+			if had := min(time.Since(deadline), time.Since(start)); tt.want == gaveUp && had < sec {
+				t.Errorf("it gave up on the flush %v after its context ended; want 1s", had)
 			}
 			if !errorSays(err, tt.want) {
 				t.Errorf("got %v; want %q", err, tt.want)
@@ -715,12 +715,11 @@ func TestOverdueRequestIsNotAnsweredDuringTheFlush(t *testing.T) {
 	mustReturn(t, func() {
 		io.WriteString(client, get("/"))
 		<-started
-		start, answered := time.Now(), make(chan bool, 1)
+		answered := make(chan bool, 1)
 		shutdownAndFlush(srv, ln, func() {}, new(counter), 0, func(context.Context) error {
-			closeWasLate := time.Since(start) >= sec // on a stalled machine, the flush rightly starts without it
 			close(flushing)
 			_, err := client.Read(make([]byte, 1))
-			answered <- err == nil && !closeWasLate
+			answered <- err == nil
 			return nil
 		})
 		if <-answered {
@@ -730,29 +729,44 @@ func TestOverdueRequestIsNotAnsweredDuringTheFlush(t *testing.T) {
 }
 
 func TestFlushStartsThoughCloseBlocks(t *testing.T) {
-	client, conn := net.Pipe()
-	stuck := stuckConn{conn, make(chan struct{})}
-	defer close(stuck.release)
-	var work counter
-	started := make(chan struct{})
-	untilCut := func(_ http.ResponseWriter, r *http.Request) { close(started); <-r.Context().Done() }
-	srv, ln := serveConns(work.Handler(http.HandlerFunc(untilCut)), stuck)
-	mustReturn(t, func() {
-		io.WriteString(client, get("/"))
-		<-started
-		start, waited := time.Now(), make(chan time.Duration, 1)
-		err := shutdownAndFlush(srv, ln, func() {}, &work, 0, func(context.Context) error {
-			waited <- time.Since(start)
-			return nil
+	for _, tt := range []struct {
+		name    string
+		idle    bool
+		running string // the count from before Close
+	}{
+		{"a busy connection holds up Close", false, "1"},
+		{"an idle connection holds up Shutdown", true, "0"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			client, conn := net.Pipe()
+			stuck := stuckConn{conn, make(chan struct{})}
+			defer close(stuck.release)
+			var work counter
+			srv, ln := serveConns(work.Handler(routes(context.Background(), &work, new(atomic.Bool))), stuck)
+			mustReturn(t, func() {
+				io.WriteString(client, "POST / HTTP/1.1\r\nHost: test\r\nContent-Length: 2\r\n\r\n")
+				io.WriteString(client, ".") // a pipe's write returns once it is read, so the handler is running
+				if tt.idle {
+					io.WriteString(client, ".")
+					go io.Copy(io.Discard, client)
+					io.WriteString(client, "GE") // too little to start a request, and read in full only once idle
+				}
+				start, waited := time.Now(), make(chan time.Duration, 1)
+				err := shutdownAndFlush(srv, ln, func() {}, &work, 0, func(context.Context) error {
+					waited <- time.Since(start)
+					return nil
+				})
+				if got := <-waited; got < sec {
+					t.Errorf("the flush started after %v; want it to wait 1s for the connection", got)
+				}
+				if err == nil || !strings.Contains(err.Error(), "jobs still running: "+tt.running) {
+					t.Errorf("got %v; want a timeout with %s still running", err, tt.running)
+				}
+				work.Wait(context.Background()) // hangs unless a busy connection was cut
+			})
 		})
-		if got := <-waited; got < sec {
-			t.Errorf("the flush started after %v; want it to wait 1s for Close", got)
-		}
-		if err == nil || !strings.Contains(err.Error(), "still running: 1") {
-			t.Errorf("got %v; want the count from before Close, which is 1", err)
-		}
-		work.Wait(context.Background()) // hangs unless the request was cut
-	})
+	}
 }
 
 // A stuckConn's Close cuts the connection, but does not return until release is closed.

@@ -394,9 +394,10 @@ func catchSignals() <-chan struct{} {
 
 // shutdownAndFlush closes ln, which is srv's listener. Up to 250ms later, it shuts srv
 // down and calls stop. It waits for srv's connections and for work until timeout has
-// passed since it was called. Then it cuts srv's remaining connections and calls flush.
+// passed since it was called. Then it tries to cut srv's remaining connections, and
+// calls flush. A connection whose Close blocks leaves the rest uncut.
 //
-// Unless the machine is overloaded, it returns within 3.5s after the timeout, even if
+// Unless the machine is overloaded, it returns within 4s after the timeout, even if
 // flush has not. The error says whether the timeout ran out and whether flush failed.
 func shutdownAndFlush(
 	srv *http.Server, ln net.Listener, stop func(), work *counter,
@@ -415,7 +416,7 @@ func shutdownAndFlush(
 	// It must not run before Shutdown, because an HTTP/2 client can reopen its stream until it is told to leave.
 	srv.RegisterOnShutdown(stop)
 	// Call Shutdown only once, because each call runs stop. Its other errors come from closing ln again.
-	timedOut := errors.Is(srv.Shutdown(ctx), context.DeadlineExceeded)
+	timedOut := errors.Is(await(ctx, srv.Shutdown), context.DeadlineExceeded)
 	var err error
 	if running := work.Wait(ctx); timedOut || running != 0 {
 		err = fmt.Errorf("%s (%v) ran out; handlers and jobs still running: %d",
@@ -423,38 +424,48 @@ func shutdownAndFlush(
 	}
 
 	// Cut overdue requests, or they could acknowledge a write that flush has missed, or hold a pool that it needs.
-	closed := make(chan struct{})
-	go func() { srv.Close(); close(closed) }()
-	select {
-	case <-closed:
-	case <-time.After(time.Second): // a TLS client that has stopped reading can block Close
-	}
+	await(ctx, func(context.Context) error { return srv.Close() })
 
-	// The grace period leaves 5s to exit after the deadline. Close and flush may use 3 of them, and then
-	// flush has a last moment to report its own error. It gets that moment even if the wait ended late.
-	const lastMoment = 500 * time.Millisecond
+	// The grace period leaves 5s to exit after the deadline. The flush's context ends after 3 of those
+	// 5 seconds, and await waits 1 more, so that flush can report its own error.
 	deadline, _ := ctx.Deadline()
 	flushDeadline := deadline.Add(3 * time.Second)
 	flushCtx, cancelFlush := context.WithDeadline(context.Background(), flushDeadline)
 	defer cancelFlush()
-	flushed := make(chan error, 2) // the first result counts, and neither sender blocks
-	go func() {
-		err := flush(flushCtx)
+	flushErr := await(flushCtx, func(ctx context.Context) error {
+		err := flush(ctx)
 		// A flush that returns nil this late may have given up. Check the clock, because
-		// flushCtx.Err() can still be nil when a timer of the flush's own has just fired.
+		// ctx.Err() can still be nil when a timer of the flush's own has just fired.
 		if err == nil && !time.Now().Before(flushDeadline) {
-			err = errors.New("ran out of time")
+			return errors.New("ran out of time")
 		}
-		flushed <- err
-	}()
-	context.AfterFunc(flushCtx, func() { // some clients ignore their context
-		time.Sleep(lastMoment)
-		flushed <- fmt.Errorf("still running %v after its context ended", lastMoment)
+		return err
 	})
-	if flushErr := <-flushed; flushErr != nil {
+	if flushErr != nil {
 		err = errors.Join(err, fmt.Errorf("flush: %w", flushErr))
 	}
 	return err
+}
+
+// await runs f in a goroutine and returns its result. It gives up 1s after ctx's
+// deadline, or 1s after the call if that is later, and leaves f running. The error
+// then wraps context.DeadlineExceeded.
+//
+// A context alone is no limit: a flush can ignore its context, and Shutdown and Close
+// can be held up by a stalled TLS client or an overloaded machine.
+func await(ctx context.Context, f func(context.Context) error) error {
+	deadline, _ := ctx.Deadline()
+	// Use a timer, not context.AfterFunc, whose goroutine can start seconds late when the CPU is full.
+	giveUp := time.NewTimer(max(time.Until(deadline.Add(time.Second)), time.Second))
+	defer giveUp.Stop()
+	result := make(chan error, 1)
+	go func() { result <- f(ctx) }()
+	select {
+	case err := <-result:
+		return err
+	case <-giveUp.C:
+		return fmt.Errorf("still running 1s after %w", context.DeadlineExceeded)
+	}
 }
 
 // A counter counts work that has not finished. http.Server.Shutdown waits only for
