@@ -1051,10 +1051,14 @@ func startChild(t *testing.T, vars ...string) *child {
 }
 
 // awaitLog prints the log as far as text and returns the rest of that line.
+// No test breaks the listener, so a line that reports its failure is an error.
 func (s *child) awaitLog(text string) string {
 	s.t.Helper()
 	for s.log.Scan() {
 		s.t.Log("server:", s.log.Text())
+		if strings.Contains(s.log.Text(), "stopped accepting connections") {
+			s.t.Error("an ordinary stop was logged as the listener's failure")
+		}
 		if _, rest, found := strings.Cut(s.log.Text(), text); found {
 			return rest
 		}

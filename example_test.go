@@ -294,9 +294,13 @@ func Example_server() {
 	handler := closeWhileDraining(&draining, routes(stopping, &work, &draining))
 	srv := &http.Server{Handler: work.Handler(handler), ReadHeaderTimeout: 10 * time.Second}
 	go func() {
-		// The drain closes ln, and Serve then returns an error that depends on the kind of listener.
-		if err := srv.Serve(ln); !draining.Load() {
+		err := srv.Serve(ln)
+		if !draining.Load() {
 			log.Fatal(err)
+		}
+		// Not fatal: accepted work must still finish, and some listeners report their closing with their own error.
+		if !errors.Is(err, net.ErrClosed) && !errors.Is(err, http.ErrServerClosed) {
+			log.Print("stopped accepting connections: ", err)
 		}
 	}()
 
