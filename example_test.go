@@ -234,7 +234,7 @@ func gracePeriod(c container) (int64, error) {
 //  3. If handlers or jobs need a loop while they run, do not count it or give it
 //     stopping. Such a loop may send a heartbeat, renew a lease or a token, deliver
 //     replies or make room in a buffer. It runs on through the flush, so close
-//     nothing that it uses, and have flush wait for any save that it has begun.
+//     nothing that it uses, and have flush wait for any save that the loop has begun.
 //  4. Run any other endless loop, such as a stream, a WebSocket, a scheduled task or
 //     a consumer of an outside queue, in its handler or inside one work.Go. Loop
 //     only while stopping.Err() is nil. Finish every item that a read returns, so
@@ -282,6 +282,8 @@ func Example_server() {
 	default:
 	}
 
+	// The drain closes ln, and Serve closes it again. If you wrap ln, its Close must be safe to call twice,
+	// even at the same time.
 	ln, err := net.Listen("tcp", cmp.Or(os.Getenv("ADDR"), ":8080"))
 	if err != nil {
 		log.Fatal(err)
@@ -306,7 +308,7 @@ func Example_server() {
 
 	<-signalled
 	draining.Store(true)
-	log.Print("draining: /readyz fails, / still serves")
+	log.Print("draining: /readyz fails, other routes still serve")
 	time.Sleep(budget.PreStop())
 
 	if err := shutdownAndFlush(srv, ln, stop, &work, budget.Shutdown(), flush); err != nil {
@@ -364,8 +366,7 @@ func routes(stopping context.Context, work *counter, draining *atomic.Bool) http
 //
 // Do not close channels or queues that handlers use: a handler that is still
 // running would panic. Once flush has begun, have the buffer refuse new items with
-// an error, or a WebSocket or a second server could acknowledge one that is never
-// saved.
+// an error, or such a handler could acknowledge one that is never saved.
 func flush(ctx context.Context) error {
 	log.Print("flushed") // your saving goes here
 	return nil
@@ -411,8 +412,9 @@ func shutdownAndFlush(
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 
-	// Shutdown drops any request that has not been read yet. A balancer retries a refused connection, but not
-	// a dropped request. So refuse new connections first, and give those just accepted time to send theirs.
+	// Since Go 1.25, Shutdown drops a request that it has not read yet. A client can safely retry a refused
+	// connection, but not a dropped request. So refuse new connections first, and give those just accepted
+	// time to send theirs.
 	ln.Close()
 	time.Sleep(min(250*time.Millisecond, timeout/2))
 
